@@ -1,0 +1,82 @@
+// Every way in which a holdfast call can fail. A message names the thing, the cause and the fix,
+// and never holds a password or a header's value. HttpError is in <holdfast/http.hpp>.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace holdfast {
+
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Someone else holds the lock and the wait is over. Never an outage.
+struct Busy : Error {
+  using Error::Error;
+};
+
+/// The row changed under us, and no attempt is left.
+struct Conflict : Error {
+  using Error::Error;
+};
+
+/// The deadline passed, and nothing was written.
+struct TimedOut : Error {
+  using Error::Error;
+};
+
+/// The server cannot be reached, and nothing was written.
+struct Unavailable : Error {
+  using Error::Error;
+};
+
+/// The caller's stop token fired, and nothing was written.
+struct Cancelled : Error {
+  using Error::Error;
+};
+
+/// A write was sent, and neither its commit nor its abort was confirmed.
+struct OutcomeUnknown : Error {
+  using Error::Error;
+};
+
+/// The lease ended or was broken, or the fencing token is stale.
+struct LockLost : Error {
+  using Error::Error;
+};
+
+/// No such row.
+struct NotFound : Error {
+  using Error::Error;
+};
+
+/// `adjust` would cross its bound.
+struct OutOfBounds : Error {
+  using Error::Error;
+};
+
+/// Misuse, such as an empty key or an upgrade from read to write.
+struct InvalidArgument : Error {
+  using Error::Error;
+};
+
+/// A bad URL, file, schema or password, or a driver that was not built.
+struct ConfigError : Error {
+  using Error::Error;
+};
+
+/// The database said no.
+class DatabaseError : public Error {
+ public:
+  DatabaseError(const std::string& message, std::string sqlstate)
+      : Error{message}, sqlstate_{std::move(sqlstate)} {}
+
+  [[nodiscard]] const std::string& sqlstate() const noexcept { return sqlstate_; }
+
+ private:
+  std::string sqlstate_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,180 @@
+#include "core/url.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <holdfast/errors.hpp>
+
+#include "core/text.hpp"
+
+namespace holdfast::core {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+// Until a URL has been parsed, any part of it may be a password, so this quotes none of it.
+[[noreturn]] void malformed(std::string_view problem) {
+  throw ConfigError{fmt::format("bad URL: {}", problem)};
+}
+
+std::string decode(std::string_view text) {
+  std::optional<std::string> decoded = percent_decode(text);
+  if (!decoded) malformed("a '%' is not followed by two hex digits; write a plain '%' as %25");
+  if (decoded->find('\0') != npos) malformed("it holds a zero byte");
+  return std::move(*decoded);
+}
+
+Endpoint parse_endpoint(std::string_view text) {
+  auto [host, port] = split_once(text, ':');
+  if (text.starts_with('[')) {
+    std::tie(host, port) = split_once(text.substr(1), ']');
+    if (text.find(']') == npos || !(port.empty() || port.starts_with(':'))) {
+      malformed("write an IPv6 address like [::1]:6379");
+    }
+    port = split_once(port, ':').second;
+  }
+  if (host.empty()) malformed("a host name is missing");
+  const auto number = parse_number<std::uint16_t>(port);
+  if (!port.empty() && number.value_or(0) == 0) {
+    malformed("the port is not a number from 1 to 65535; a password goes before '@host'");
+  }
+  return {decode(host), number.value_or(0)};
+}
+
+void parse_authority(std::string_view authority, Url& url) {
+  if (const std::size_t at = authority.rfind('@'); at != npos) {
+    const auto [user, password] = split_once(authority.substr(0, at), ':');
+    url.user = decode(user);
+    url.password = decode(password);
+    authority.remove_prefix(at + 1);
+  }
+  if (authority.empty()) return;
+  for (const std::string_view host : split(authority, ',')) {
+    url.hosts.push_back(parse_endpoint(trim(host)));
+  }
+  url.display += printable(authority);
+}
+
+void parse_query(std::string_view query, Url& url) {
+  for (const std::string_view pair : split(query, '&')) {
+    if (pair.empty()) continue;
+    const auto [name, value] = split_once(pair, '=');
+    if (!url.parameters.emplace(decode(name), decode(value)).second) {
+      url.fail(fmt::format("the parameter {} is given twice", quote(name)));
+    }
+  }
+}
+
+void read_password_file(Url& url) {
+  const std::optional<std::string> path = url.take("password_file");
+  if (!path) return;
+  if (!url.password.empty()) url.fail("it has both a password and ?password_file=; keep one");
+  url.password = trim(read_small_file(*path, "password file"));
+  if (url.password.empty() || url.password.find('\n') != npos) {
+    url.fail(fmt::format("the password file {} must hold one line, the password", quote(*path)));
+  }
+}
+
+}  // namespace
+
+std::string Endpoint::text() const {
+  return host.find(':') == npos ? fmt::format("{}:{}", host, port)
+                                : fmt::format("[{}]:{}", host, port);
+}
+
+Url Url::parse(std::string_view text) {
+  text = trim(text);
+  if (text.size() > 8192) malformed("it is longer than 8192 bytes");
+  const auto [scheme, rest] = split_once(text, ':');
+  Url url;
+  url.scheme = lower_case(scheme);
+  if (scheme.empty() || scheme.size() == text.size() ||
+      url.scheme.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+") != npos) {
+    malformed("it must start with a scheme, as in file:///DIR, redis://HOST or sqlite:FILE");
+  }
+
+  auto [path, query] = split_once(rest, '?');
+  url.display = url.scheme + ':';
+  std::string_view authority;
+  if (path.starts_with("//")) {
+    authority = split_once(path.substr(2), '/').first;
+    path.remove_prefix(2 + authority.size());
+    url.display += "//";
+  }
+  // A password with a bare '/' or '?' spills out of the authority, into parts that messages show.
+  const std::string_view tail = rest.substr(static_cast<std::size_t>(path.data() - rest.data()));
+  const bool names_a_file = url.scheme == "file" || url.scheme == "sqlite";
+  if (!names_a_file && tail.find('@') != npos) {
+    malformed(
+        "write it as SCHEME://USER:PASSWORD@HOST, with '/' and '?' in the password as %2F and "
+        "%3F, and any later '@' as %40");
+  }
+  parse_authority(authority, url);
+  url.path = decode(path);
+  url.display += printable(path);
+  parse_query(query, url);
+  if (!names_a_file) read_password_file(url);
+  return url;
+}
+
+std::optional<std::string> Url::take(std::string_view name) {
+  known.emplace_back(name);
+  const auto found = parameters.find(name);
+  if (found == parameters.end()) return std::nullopt;
+  return std::move(parameters.extract(found).mapped());
+}
+
+std::optional<bool> Url::take_bool(std::string_view name) {
+  const std::optional<std::string> text = take(name);
+  if (!text) return std::nullopt;
+  if (*text != "true" && *text != "false") fail(fmt::format("?{}= must be true or false", name));
+  return *text == "true";
+}
+
+std::optional<int> Url::take_count(std::string_view name) {
+  const std::optional<std::string> text = take(name);
+  if (!text) return std::nullopt;
+  const std::optional<int> count = parse_number<int>(*text);
+  if (count.value_or(-1) < 0) fail(fmt::format("?{}= must be a whole number, 0 or more", name));
+  return count;
+}
+
+std::optional<Duration> Url::take_duration(std::string_view name) {
+  const std::optional<std::string> text = take(name);
+  try {
+    return text ? std::optional{parse_duration(*text)} : std::nullopt;
+  } catch (const InvalidArgument& error) {
+    fail(fmt::format("?{}=: {}", name, error.what()));
+  }
+}
+
+TlsFiles Url::take_tls_files() {
+  const auto readable = [&](std::string_view name) {
+    const std::optional<std::string> file = take(name);
+    if (file) read_small_file(*file, name);
+    return file.value_or("");
+  };
+  TlsFiles files{readable("ca_file"), readable("cert_file"), readable("key_file")};
+  if (files.cert_file.empty() && !files.key_file.empty()) fail("?key_file= needs ?cert_file=");
+  if (files.key_file.empty()) files.key_file = files.cert_file;
+  return files;
+}
+
+void Url::reject_unknown() const {
+  if (parameters.empty()) return;
+  fail(fmt::format("unknown parameter {}; this URL takes {}", quote(parameters.begin()->first),
+                   known.empty() ? "none" : fmt::format("{}", fmt::join(known, ", "))));
+}
+
+void Url::fail(std::string_view problem) const {
+  throw ConfigError{fmt::format("{}: {}", display, problem)};
+}
+
+void Url::fail_not_built(std::string_view driver) const {
+  fail(fmt::format("this build has no such driver; build holdfast with -DHOLDFAST_WITH_{}=ON",
+                   driver));
+}
+
+}  // namespace holdfast::core
