@@ -17,7 +17,10 @@ std::string printable(std::string_view text) {
   const std::string quoted = fmt::format("{:?}", text);
   std::string plain;
   for (std::size_t i = 1; i + 1 < quoted.size(); ++i) {
-    if (quoted[i] == '\\' && quoted[++i] != '"') plain += '\\';
+    if (quoted[i] == '\\') {
+      ++i;
+      if (quoted[i] != '"') plain += '\\';
+    }
     plain += quoted[i];
   }
   return plain;

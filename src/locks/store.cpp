@@ -1,0 +1,44 @@
+#include "locks/store.hpp"
+
+#include <fmt/core.h>
+
+namespace holdfast::locks {
+
+std::unique_ptr<Store> open_store(core::Url url, StoreContext context) {
+  const std::string scheme = url.scheme;
+  if (scheme == "memory") {
+    if (!url.hosts.empty() || !url.path.empty()) url.fail("write it as memory: alone");
+    url.known.clear();
+    url.reject_unknown();
+    return nullptr;
+  }
+  if (scheme == "file") return open_file_store(std::move(url), std::move(context));
+  if (const auto family = scheme.substr(0, scheme.find('+'));
+      family == "redis" || family == "rediss") {
+#ifdef HOLDFAST_WITH_REDIS
+    return open_redis_store(std::move(url), std::move(context));
+#else
+    url.fail_not_built("REDIS");
+#endif
+  }
+  if (scheme == "zk") {
+#ifdef HOLDFAST_WITH_ZOOKEEPER
+    return open_zookeeper_store(std::move(url), std::move(context));
+#else
+    url.fail_not_built("ZOOKEEPER");
+#endif
+  }
+  url.fail(
+      "no such lock store; use memory:, file:///DIR, redis://, rediss://, redis+sentinel://, "
+      "redis+cluster:// or zk://");
+}
+
+std::string permits_disagree(int asked, int found) {
+  const auto name = [](int permits) {
+    return permits == 0 ? "a plain lock" : fmt::format("a semaphore of {} permits", permits);
+  };
+  return fmt::format("it is in use as {}, and was asked for as {}; all its users must agree",
+                     name(found), name(asked));
+}
+
+}  // namespace holdfast::locks

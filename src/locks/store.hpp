@@ -1,0 +1,136 @@
+// What a lock store does for the gate. The gate does queueing within the process, re-entry,
+// deadlines, policy, renewal timing and loss; a store only keeps tickets.
+//
+// A ticket starts with request() and ends with exactly one drop(), whatever was answered in
+// between. Its operations take effect in the order of the calls.
+//
+// The gate calls request, renew, downgrade and drop from any thread, with its own mutex held. So
+// they never wait and never throw, and a store answers only from its own threads, with no mutex
+// held that those four take.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <holdfast/locks/options.hpp>
+#include <holdfast/locks/reports.hpp>
+
+#include "core/url.hpp"
+#include "core/wait.hpp"
+
+namespace holdfast::locks {
+
+/// Positive, and never used twice by one store.
+using Ticket = std::uint64_t;
+
+inline constexpr std::size_t longest_pool = 64;
+inline constexpr std::size_t longest_key = 512;
+inline constexpr std::size_t longest_label = 200;
+
+/// A fence is a grant's number shifted left by this, plus a count of local hand-overs.
+inline constexpr int fence_shift = 10;
+
+struct Terms {
+  Mode mode = Mode::exclusive;
+  bool renew = true;
+  int permits = 0;  // 0 for a plain lock. A semaphore's mode is exclusive
+  Duration lease;
+
+  friend bool operator==(const Terms&, const Terms&) = default;
+};
+
+/// Its views last only for the call.
+struct Claim {
+  std::string_view pool;
+  std::string_view key;
+  std::string_view label;
+  Terms terms;
+  bool queue = true;  // false: answer `refused` rather than wait
+};
+
+struct Answer {
+  enum class Kind {
+    // To request(). The first answer comes within core::connect_timeout or so (plus a server's
+    // start-up grace), however the server behaves.
+    granted,      // with `number`, `since` and `length`
+    queued,       // someone is ahead. The store grants it in its turn, through any outage
+    stalled,      // it is queued, but the server is out of reach; `queued` follows when that ends
+    refused,      // someone is ahead, and the claim does not queue
+    unavailable,  // the server could not be reached for a first answer: Unavailable
+    misconfigured,  // ConfigError
+    mismatched,     // the permits disagree with those of the others there: InvalidArgument
+    // To a held ticket.
+    extended,  // to renew(), with `since` and `length`. A renewal that fails has no answer
+    lost,      // at any time. To drop() only if the hold had surely ended before it
+    // `stalled` in place of either of these means: do not wait, the store goes on trying.
+    downgraded,
+    dropped,
+  };
+
+  Ticket ticket = 0;
+  Kind kind = Kind::dropped;
+  std::int64_t number = 0;  // below 2^53, and above that of every earlier conflicting grant
+  core::TimePoint since{};  // when the request that confirmed the hold was sent
+  Duration length{};        // no rival is granted before since + length; the gate adds a margin
+  std::string reason{};     // for a user to read, if it is bad news
+};
+
+/// Empty parts match everything.
+struct Filter {
+  std::string_view pool{};
+  std::string_view key{};
+
+  [[nodiscard]] bool matches(std::string_view a_pool, std::string_view a_key) const {
+    return (pool.empty() || pool == a_pool) && (key.empty() || key == a_key);
+  }
+};
+
+class Store {
+ public:
+  /// Stops the store's threads promptly. The gate has already waited for the drops.
+  virtual ~Store() = default;
+
+  virtual void request(Ticket ticket, const Claim& claim) = 0;
+  /// Comes every third of the lease, and then every tenth until it is answered.
+  virtual void renew(Ticket ticket) = 0;
+  /// Turns a held exclusive or write ticket into a read ticket, with no gap for a writer.
+  virtual void downgrade(Ticket ticket) = 0;
+  /// Cancels or releases. A request that is still in flight leaves nothing behind either.
+  virtual void drop(Ticket ticket) = 0;
+
+  // These two block for a bounded time, and throw Unavailable or ConfigError.
+
+  /// The holders and waiters of other clients. The gate adds this client's own.
+  virtual std::vector<LockInfo> list(const Filter& filter) = 0;
+  /// Removes the holders and leaves the waiters. False if there were none. This client's own
+  /// tickets have been answered `lost` when it returns.
+  virtual bool force_release(std::string_view pool, std::string_view key) = 0;
+
+  /// A descriptor whose copies keep this client's locks held after its process has died, or -1.
+  virtual int presence_descriptor() { return -1; }
+};
+
+struct StoreContext {
+  std::function<void(const Answer&)> answer;  // may call the store; never runs user code
+  Duration lease;                             // that of the Locks
+  std::string host;                           // for list()
+  int pid = 0;
+};
+
+/// Checks the URL and throws ConfigError. Threads and connections start on first need.
+/// Null for `memory:`.
+std::unique_ptr<Store> open_store(core::Url url, StoreContext context);
+
+std::unique_ptr<Store> open_file_store(core::Url url, StoreContext context);
+std::unique_ptr<Store> open_redis_store(core::Url url, StoreContext context);
+std::unique_ptr<Store> open_zookeeper_store(core::Url url, StoreContext context);
+
+/// The reason of a `mismatched` answer. 0 stands for a plain lock.
+std::string permits_disagree(int asked, int found);
+
+}  // namespace holdfast::locks
