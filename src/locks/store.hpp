@@ -57,11 +57,11 @@ struct Answer {
   enum class Kind {
     // To request(). The first answer comes within core::connect_timeout or so (plus a server's
     // start-up grace), however the server behaves.
-    granted,      // with `number`, `since` and `length`
-    queued,       // someone is ahead. The store grants it in its turn, through any outage
-    stalled,      // it is queued, but the server is out of reach; `queued` follows when that ends
-    refused,      // someone is ahead, and the claim does not queue
-    unavailable,  // the server could not be reached for a first answer: Unavailable
+    granted,        // with `number`, `since` and `length`
+    queued,         // someone is ahead. The store grants it in its turn, through any outage
+    stalled,        // it is queued, but the server is out of reach; `queued` follows when that ends
+    refused,        // someone is ahead, and the claim does not queue
+    unavailable,    // the server could not be reached for a first answer: Unavailable
     misconfigured,  // ConfigError
     mismatched,     // the permits disagree with those of the others there: InvalidArgument
     // To a held ticket.
@@ -129,6 +129,8 @@ std::unique_ptr<Store> open_store(core::Url url, StoreContext context);
 std::unique_ptr<Store> open_file_store(core::Url url, StoreContext context);
 std::unique_ptr<Store> open_redis_store(core::Url url, StoreContext context);
 std::unique_ptr<Store> open_zookeeper_store(core::Url url, StoreContext context);
+
+inline constexpr const char* broken_reason = "someone broke it, or its record was wiped";
 
 /// The reason of a `mismatched` answer. 0 stands for a plain lock.
 std::string permits_disagree(int asked, int found);

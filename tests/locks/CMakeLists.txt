@@ -1,0 +1,18 @@
+add_executable(lock_actor actor_main.cpp)
+target_link_libraries(lock_actor PRIVATE holdfast::locks)
+
+# The suites that every store runs: see backend.hpp.
+add_library(holdfast_locks_conformance OBJECT
+  every_server.cpp every_shared_store.cpp every_store.cpp every_store_leases.cpp)
+target_link_libraries(holdfast_locks_conformance
+  PUBLIC holdfast::locks holdfast_test_support GTest::gmock)
+target_compile_definitions(holdfast_locks_conformance
+  PUBLIC LOCK_ACTOR="$<TARGET_FILE:lock_actor>")
+target_precompile_headers(holdfast_locks_conformance PRIVATE helpers.hpp)
+add_dependencies(holdfast_locks_conformance lock_actor)
+
+holdfast_test_program(locks_test
+  SOURCES api_test.cpp config_test.cpp embedded_test.cpp gates_test.cpp
+  LIBRARIES holdfast_locks_conformance)
+holdfast_test(locks locks_test FILTER -Files*)
+holdfast_test(locks_on_files locks_test FILTER Files*)

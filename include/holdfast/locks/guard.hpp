@@ -1,0 +1,85 @@
+// A guard holds a lock until it is released or destroyed. It may be moved to another thread, and
+// its const members may be called from several at once. It may outlive its Locks, and is then lost.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+namespace holdfast {
+namespace locks {
+struct Hold;
+}
+
+class [[nodiscard]] Guard {
+ public:
+  Guard(Guard&& other) noexcept;
+  Guard& operator=(Guard&& other) noexcept;
+  /// Releases, and never throws.
+  ~Guard();
+
+  /// False once released, and from before the lease can pass to another.
+  [[nodiscard]] bool held() const;
+  /// Fires when the lock is lost. Its callbacks run on a thread of the Locks.
+  [[nodiscard]] std::stop_token stop_token() const;
+  /// When held() turns false unless a renewal is confirmed first. `max()` if time cannot end it.
+  [[nodiscard]] std::chrono::steady_clock::time_point expires_at() const;
+
+  /// Greater than that of every earlier conflicting hold of the key. Throws Unavailable if
+  /// degraded.
+  [[nodiscard]] std::int64_t fence() const;
+  /// True if the store was out of reach, so that only this process's threads are excluded.
+  [[nodiscard]] bool degraded() const;
+  [[nodiscard]] const std::string& key() const;
+
+  /// Waits, for 2 s at most, until this hold blocks nobody. Throws LockLost if the lock was lost.
+  /// A second call does nothing.
+  void release();
+
+ private:
+  friend class Pool;
+  friend class Guards;
+
+  explicit Guard(std::unique_ptr<locks::Hold> hold);
+  [[nodiscard]] locks::Hold& hold() const;
+
+  std::unique_ptr<locks::Hold> hold_;
+};
+
+/// The guards of acquire_all(), one for each key in the order given.
+class [[nodiscard]] Guards {
+ public:
+  Guards(Guards&&) noexcept = default;
+  Guards& operator=(Guards&&) noexcept = default;
+  ~Guards();
+
+  /// True while all are held.
+  [[nodiscard]] bool held() const;
+  /// Fires when any is lost.
+  [[nodiscard]] std::stop_token stop_token() const { return stop_; }
+  /// Releases all, and then throws LockLost if any was lost.
+  void release();
+
+  [[nodiscard]] std::size_t size() const { return guards_.size(); }
+  [[nodiscard]] Guard& operator[](std::size_t index) { return guards_.at(index); }
+  [[nodiscard]] const Guard& operator[](std::size_t index) const { return guards_.at(index); }
+  [[nodiscard]] auto begin() { return guards_.begin(); }
+  [[nodiscard]] auto end() { return guards_.end(); }
+  [[nodiscard]] auto begin() const { return guards_.begin(); }
+  [[nodiscard]] auto end() const { return guards_.end(); }
+
+ private:
+  friend class Pool;
+
+  Guards() = default;
+  const locks::Hold* release_together();
+
+  std::vector<Guard> guards_;
+  std::stop_token stop_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,161 @@
+// A pool is a family of locks with shared options. It is cheap to copy and safe to share among
+// threads. Once its Locks is gone, and after fork(), its calls throw.
+//
+// Whatever takes a lock can throw Busy, Cancelled, Unavailable, InvalidArgument or ConfigError.
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <holdfast/errors.hpp>
+#include <holdfast/locks/guard.hpp>
+#include <holdfast/locks/key.hpp>
+#include <holdfast/locks/mutex.hpp>
+#include <holdfast/locks/options.hpp>
+#include <holdfast/locks/reports.hpp>
+
+namespace holdfast {
+namespace locks {
+struct PoolState;
+}
+
+class Pool {
+ public:
+  /// Waits for its turn, or throws Busy.
+  Guard acquire(Key key, const LockOptions& options = none) const;
+  /// Empty if someone else holds the lock. Ignores `wait`.
+  [[nodiscard]] std::optional<Guard> try_acquire(Key key, const LockOptions& options = none) const;
+
+  /// Takes all or none within one `wait`, in an order that cannot deadlock.
+  template <std::ranges::input_range Keys = std::initializer_list<Key>>
+    requires(!std::convertible_to<Keys, Key>)
+  Guards acquire_all(Keys&& keys, const LockOptions& options = none) const {
+    std::vector<Key> all;
+    for (auto&& key : keys) all.emplace_back(key);
+    return acquire_keys(std::move(all), options);
+  }
+
+  /// Calls `work(guard)` or `work()` under the lock. Throws LockLost if the lock was lost
+  /// meanwhile, also in place of a Cancelled from the work.
+  template <class Work>
+  decltype(auto) run(Key key, const LockOptions& options, Work&& work) const {
+    return run_under(acquire(std::move(key), options), work);
+  }
+  template <class Work>
+  decltype(auto) run(Key key, Work&& work) const {
+    return run(std::move(key), none, work);
+  }
+  /// Calls `on_skip(skipped)` or `on_skip()` in place of throwing Busy.
+  template <class Work, class OnSkip>
+  auto run(Key key, const LockOptions& options, Work&& work, OnSkip&& on_skip) const
+      -> decltype(run(key, options, work)) {
+    std::variant<Guard, Skipped> got = acquire_or_skip(std::move(key), options);
+    if (Guard* guard = std::get_if<Guard>(&got)) return run_under(std::move(*guard), work);
+    if constexpr (std::invocable<OnSkip&, const Skipped&>) {
+      return on_skip(std::get<Skipped>(got));
+    } else {
+      return on_skip();
+    }
+  }
+
+  /// Wraps `function` so that each call runs under a lock. `key` is a constant, hf::arg<N>(), or a
+  /// function of all the arguments. `function` may take a `Guard&` before them. A skip handler
+  /// takes a `const Skipped&`, and may take the arguments after it.
+  template <class KeyOf, class Function, class... OnSkip>
+    requires(sizeof...(OnSkip) <= 1)
+  [[nodiscard]] auto synchronized(LockOptions options, KeyOf key, Function function,
+                                  OnSkip... on_skip) const {
+    return [pool = *this, options = std::move(options), key = std::move(key),
+            function = std::move(function), ... on_skip = std::move(on_skip)]<class... Arguments>(
+               Arguments&&... arguments) -> decltype(auto) {
+      const auto work = [&](Guard& guard) -> decltype(auto) {
+        return call_with(function, guard, std::forward<Arguments>(arguments)...);
+      };
+      return pool.run(key_for(key, arguments...), options, work,
+                      skip_with(on_skip, std::forward<Arguments>(arguments)...)...);
+    };
+  }
+
+  [[nodiscard]] Mutex mutex(Key key, LockOptions options = {}) const;
+
+  /// The holders and waiters in this pool, or those of one key.
+  [[nodiscard]] std::vector<LockInfo> list() const;
+  [[nodiscard]] std::vector<LockInfo> list(const Key& key) const;
+  /// Breaks a lock: its holders lose it, and its waiters stay. False if nobody held it.
+  bool force_release(const Key& key) const;
+
+  [[nodiscard]] const std::string& name() const;
+  /// What a call without options gets, with the defaults filled in.
+  [[nodiscard]] const LockOptions& options() const;
+
+ private:
+  friend class Locks;
+
+  explicit Pool(std::shared_ptr<const locks::PoolState> state) : state_{std::move(state)} {}
+  [[nodiscard]] const locks::PoolState& state() const;
+  Guards acquire_keys(std::vector<Key> keys, const LockOptions& options) const;
+  [[nodiscard]] std::variant<Guard, Skipped> acquire_or_skip(Key key,
+                                                             const LockOptions& options) const;
+
+  template <class Function, class... Arguments>
+  static decltype(auto) call_with(Function& function, Guard& guard, Arguments&&... arguments) {
+    if constexpr (std::invocable<Function&, Arguments...>) {
+      return std::invoke(function, std::forward<Arguments>(arguments)...);
+    } else {
+      return std::invoke(function, guard, std::forward<Arguments>(arguments)...);
+    }
+  }
+
+  template <class Work,
+            class Result = decltype(call_with(std::declval<Work&>(), std::declval<Guard&>()))>
+  static Result run_under(Guard guard, Work& work) {
+    try {
+      if constexpr (std::is_void_v<Result>) {
+        call_with(work, guard);
+        guard.release();
+      } else {
+        Result result = call_with(work, guard);
+        guard.release();
+        return result;
+      }
+    } catch (const Cancelled&) {
+      guard.release();
+      throw;
+    }
+  }
+
+  template <class KeyOf, class... Arguments>
+  static Key key_for(const KeyOf& key, const Arguments&... arguments) {
+    if constexpr (std::convertible_to<const KeyOf&, Key>) {
+      return key;
+    } else {
+      return std::invoke(key, arguments...);
+    }
+  }
+
+  template <class OnSkip, class... Arguments>
+  static auto skip_with(const OnSkip& on_skip, Arguments&&... arguments) {
+    return [&](const Skipped& skipped) -> decltype(auto) {
+      if constexpr (std::invocable<const OnSkip&, const Skipped&, Arguments...>) {
+        return on_skip(skipped, std::forward<Arguments>(arguments)...);
+      } else {
+        return on_skip(skipped);
+      }
+    };
+  }
+
+  static const LockOptions none;  // so that a call without options builds none
+
+  std::shared_ptr<const locks::PoolState> state_;
+};
+
+}  // namespace holdfast

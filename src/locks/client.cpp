@@ -1,0 +1,241 @@
+#include "locks/client.hpp"
+
+#include <cstdio>
+#include <ctime>
+
+#include <fmt/core.h>
+
+#include <holdfast/errors.hpp>
+
+#include "core/text.hpp"
+#include "locks/parker.hpp"
+
+namespace holdfast::locks {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = LockEvent::Kind;
+using State = Hold::State;
+
+// How long a caller that gives up waits for the store to confirm that it has left the queue.
+constexpr auto leaving_bound = 250ms;
+
+// Exact to a few milliseconds, at a fifth of the cost of the exact clock.
+std::chrono::system_clock::time_point coarse_wall_time() {
+  timespec time{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &time);
+  return std::chrono::system_clock::time_point{std::chrono::seconds{time.tv_sec} +
+                                               std::chrono::nanoseconds{time.tv_nsec}};
+}
+
+std::string name_of(std::string_view pool, std::string_view key) {
+  return fmt::format("lock {} in pool {}", core::quote(key), pool);
+}
+
+void await_store(Hold& hold, core::TimePoint deadline) {
+  for (;;) {
+    {
+      const Shard::Turn turn{*hold.shard};
+      if (hold.awaited != nullptr && core::Clock::now() >= deadline) turn->abandon(hold);
+      if (hold.awaited == nullptr) return;
+    }
+    hold.parker->sleep_until(deadline);
+  }
+}
+
+void await_turn(Hold& hold, core::TimePoint deadline, const StopToken& stop) {
+  const std::stop_callback on_stop{stop.token(), [&] { hold.parker->wake(); }};
+  for (;;) {
+    hold.parker->sleep_until(deadline);
+    const Shard::Turn turn{*hold.shard};
+    if (hold.state != State::waiting) return;
+    if (stop.stop_requested()) return turn->cancel(hold, "its stop token fired");
+    if (const core::TimePoint now = core::Clock::now(); now >= deadline) {
+      turn->time_out(hold);
+      if (hold.state != State::waiting) return;
+      deadline = now + 1s;
+    }
+  }
+}
+
+[[noreturn]] void fail(State state, const LockEvent& event) {
+  const std::string message =
+      fmt::format("cannot take {}: {}", name_of(event.pool, event.key), event.reason);
+  if (state == State::cancelled) throw Cancelled{message};
+  if (state == State::unavailable) throw Unavailable{message};
+  if (state == State::misconfigured) throw ConfigError{message};
+  throw InvalidArgument{message};
+}
+
+}  // namespace
+
+std::string name_of(const Hold& hold) { return name_of(hold.pool, hold.key); }
+
+LockEvent event_of(Kind kind, const Hold& hold) {
+  const bool timed = hold.observed_from != core::TimePoint{};
+  return {kind,
+          hold.pool,
+          hold.key,
+          hold.terms.mode,
+          hold.waited,
+          timed ? Duration{core::Clock::now() - hold.observed_from} : Duration{},
+          hold.reason ? *hold.reason : ""};
+}
+
+Client::Client(LockConfig config) : config_{std::move(config)} {
+  const core::Url url = core::Url::parse(std::exchange(config_.store, {}));
+  store_name_ = url.display;
+  keeper_ = Keeper::open(url, config_.defaults.lease.value());
+}
+
+bool Client::acquire(Hold& hold, Duration wait, const StopToken& stop) {
+  const std::size_t hash = Keeper::hash(hold.pool, hold.key);
+  hold.shard = &keeper_->shard(hash);
+  hold.overdue = wait == Duration{};
+  return admit(hold, wait, stop, [&](const Shard::Turn& turn) {
+    if (!stop.stop_requested()) return turn->enter(hold, hash, core::current_owner().caller);
+    hold.state = State::cancelled;
+    hold.reason = std::make_unique<std::string>("its stop token fired");
+  });
+}
+
+void Client::join(Hold& hold, const Hold& held) {
+  hold.shard = held.shard;
+  admit(hold, {}, {}, [&](const Shard::Turn& turn) {
+    if (held.state != State::held) throw LockLost{name_of(held) + " was lost: " + *held.reason};
+    turn->join(hold, held);
+  });
+}
+
+template <class Enter>
+bool Client::admit(Hold& hold, Duration wait, const StopToken& stop, Enter enter) {
+  fork_mark_.check("Locks");
+  hold.client = this;
+  hold.since = coarse_wall_time();
+  StopToken own_stop;  // `stop` may belong to a Locks that is destroyed during the wait
+  {
+    const Shard::Turn turn{*hold.shard};
+    if (closed_.load(std::memory_order_relaxed)) check_usable();
+    enter(turn);
+    hold.left = false;
+    if (hold.state == State::held && !hold.degraded && !observed_.load(std::memory_order_relaxed)) {
+      return true;
+    }
+    hold.keep_alive = shared_from_this();
+    if (hold.state == State::waiting) hold.parker = std::make_shared<Parker>();
+    own_stop = stop;
+  }
+  return conclude(hold, wait, own_stop);
+}
+
+// Waits if need be, and reports the outcome.
+bool Client::conclude(Hold& hold, Duration wait, const StopToken& stop) {
+  const core::TimePoint start = core::Clock::now();
+  if (hold.parker) await_turn(hold, core::after(start, hold.overdue ? 1s : wait), stop);
+  const core::TimePoint end = core::Clock::now();
+
+  State state{};
+  LockEvent event;
+  {
+    const Shard::Turn turn{*hold.shard};
+    state = hold.state == State::lost ? State::held : hold.state;
+    hold.waited = end - start;
+    if (state == State::held) {
+      hold.since = coarse_wall_time();
+      hold.parker.reset();
+      if (!hold.degraded && !observed_) return true;
+    }
+    event = event_of(Kind::acquired, hold);
+    if (observed_) hold.observed_from = end;
+  }
+  if (state == State::held) {
+    if (hold.degraded) {
+      event.kind = Kind::degraded;
+      emit(event);
+      event.kind = Kind::acquired;
+    }
+    emit(event);
+    return true;
+  }
+
+  await_store(hold, end + leaving_bound);
+  hold.left = true;
+  event.kind = state == State::busy ? Kind::skipped : Kind::failed;
+  emit(event);
+  if (state != State::busy) fail(state, event);
+  return false;
+}
+
+bool Client::start_release(Hold& hold) noexcept {
+  if (std::exchange(hold.left, true) || hold.fork_mark.inherited()) return false;
+  const Shard::Turn turn{*hold.shard};
+  if (hold.state == State::waiting) {
+    turn->cancel(hold, "an exception ended the wait");
+  } else if (hold.state == State::held) {
+    turn->release(hold);
+  }
+  if (hold.awaited != nullptr) {
+    hold.parker = std::make_shared<Parker>();
+  } else if (hold.state != State::released || hold.observed_from == core::TimePoint{}) {
+    return false;
+  }
+  if (!hold.keep_alive) hold.keep_alive = hold.client->shared_from_this();
+  return true;
+}
+
+void Client::finish_release(Hold& hold, core::TimePoint deadline) noexcept {
+  if (hold.parker) await_store(hold, deadline);
+  if (hold.state == State::lost) {  // the store has only now said so
+    hold.stop.request_stop();
+    hold.client->emit(event_of(Kind::lost, hold));
+  } else if (hold.observed_from != core::TimePoint{}) {
+    hold.reason.reset();
+    hold.client->emit(event_of(Kind::released, hold));
+  }
+}
+
+void Client::observe(Observer observer) {
+  auto next = observer ? std::make_shared<const Observer>(std::move(observer)) : nullptr;
+  const std::scoped_lock lock{observer_mutex_};
+  observed_ = next != nullptr;
+  observer_.swap(next);
+}
+
+void Client::emit(const LockEvent& event) noexcept {
+  std::unique_lock lock{observer_mutex_};
+  const std::shared_ptr<const Observer> observer = observer_;
+  lock.unlock();
+  const auto warn = [&](std::string_view what, std::string_view why) {
+    const std::string name = name_of(event.pool, event.key);
+    (void)std::fputs(fmt::format("holdfast: {} {}: {}\n", name, what, why).c_str(), stderr);
+  };
+  try {
+    if (observer) {
+      (*observer)(event);
+    } else if (event.kind == Kind::lost) {
+      warn("was lost", event.reason);
+    } else if (event.kind == Kind::degraded) {
+      warn("excludes only this process's threads", event.reason);
+    }
+  } catch (const std::exception& error) {
+    warn("has an observer that threw", printable(error.what()));
+  } catch (...) {
+    warn("has an observer that threw", "not a std::exception");
+  }
+}
+
+void Client::check_usable() const {
+  fork_mark_.check("Locks");
+  if (closed_) {
+    throw InvalidArgument{
+        "this pool's Locks was destroyed; keep the Locks while its pools are used"};
+  }
+}
+
+void Client::close() {
+  closed_ = true;
+  keeper_->close(this);
+  observe(nullptr);
+}
+
+}  // namespace holdfast::locks

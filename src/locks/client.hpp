@@ -1,0 +1,66 @@
+// What stands behind one Locks: the blocking calls, their errors and the observer.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "locks/keeper.hpp"
+
+namespace holdfast::locks {
+
+class Client : public std::enable_shared_from_this<Client> {
+ public:
+  using Observer = std::function<void(const LockEvent&)>;
+
+  explicit Client(LockConfig config);
+
+  /// Blocks. False if the lock stayed busy; any other failure throws.
+  bool acquire(Hold& hold, Duration wait, const StopToken& stop);
+  /// Lets `hold` in beside `held`. Throws LockLost if that is no longer held.
+  void join(Hold& hold, const Hold& held);
+  /// Releasing has two steps, so that several holds can share the wait for the store. The second
+  /// is needed only if the first gives true.
+  static bool start_release(Hold& hold) noexcept;
+  static void finish_release(Hold& hold, core::TimePoint deadline) noexcept;
+
+  void observe(Observer observer);
+  void emit(const LockEvent& event) noexcept;
+
+  /// Throws if this client was closed, or inherited through fork().
+  void check_usable() const;
+  [[nodiscard]] bool inherited() const { return fork_mark_.inherited(); }
+  void close();
+
+  [[nodiscard]] Keeper& keeper() const { return *keeper_; }
+  [[nodiscard]] const LockConfig& config() const { return config_; }
+  [[nodiscard]] const std::string& store_name() const { return store_name_; }
+
+ private:
+  template <class Enter>
+  bool admit(Hold& hold, Duration wait, const StopToken& stop, Enter enter);
+  bool conclude(Hold& hold, Duration wait, const StopToken& stop);
+
+  std::shared_ptr<Keeper> keeper_;
+  core::ForkMark fork_mark_;
+  std::atomic<bool> closed_{false};
+  std::atomic<bool> observed_{false};
+  LockConfig config_;  // without the store's URL, which may hold a password
+  std::string store_name_;
+  std::mutex observer_mutex_;
+  std::shared_ptr<const Observer> observer_;
+};
+
+struct PoolState {
+  std::shared_ptr<Client> client;
+  std::string name;
+  LockOptions options;  // all set, but for `permits` and `label`
+};
+
+/// "lock 'KEY' in pool POOL"
+std::string name_of(const Hold& hold);
+LockEvent event_of(LockEvent::Kind kind, const Hold& hold);
+
+}  // namespace holdfast::locks

@@ -1,0 +1,257 @@
+// Who enters, and when.
+#include "locks/gates.hpp"
+
+namespace holdfast::locks {
+namespace {
+
+using State = Hold::State;
+
+bool writes(const Terms& terms) { return terms.mode != Mode::read && terms.permits == 0; }
+
+bool same_claim(const Grant& grant, const Hold& waiter) {
+  return grant.terms == waiter.terms && grant.label == waiter.label;
+}
+
+bool is_caller(const core::Owner* caller, std::uint64_t owner) {
+  while (caller != nullptr && caller->id != owner) caller = caller->caller;
+  return caller != nullptr;
+}
+
+void refuse(Hold& hold, std::string reason) {
+  hold.state = State::misused;
+  hold.reason = std::make_unique<std::string>(std::move(reason));
+}
+
+}  // namespace
+
+void Gates::enter(Hold& hold, std::size_t hash, const core::Owner* caller) {
+  Gate* gate = table_.find(hold.pool, hold.key, hash);
+  if (gate == nullptr) {
+    gate = &table_.add(hold, hash);
+    if (store_ == nullptr) return admit(*gate, hold, nullptr);
+  } else if (enter_beside_owner(*gate, hold, caller)) {
+    return;
+  }
+  const bool rival_in_sight =
+      gate->pending != nullptr && gate->pending->state != Grant::State::asked;
+  hold.sightings = gate->sightings - (rival_in_sight ? 1 : 0);
+  hold.gate = gate;
+  gate->waiters.push_back(hold);
+  gate->overdue += hold.overdue ? 1 : 0;
+  advance(*gate);
+}
+
+// Settles a request that must not queue: a re-entry, or one that would wait for itself.
+bool Gates::enter_beside_owner(Gate& gate, Hold& hold, const core::Owner* caller) {
+  const Hold* const first = gate.holders.empty() ? gate.waiters.front() : gate.holders.front();
+  if (first != nullptr && first->terms.permits != hold.terms.permits) {
+    refuse(hold, permits_disagree(hold.terms.permits, first->terms.permits));
+    return true;
+  }
+  if (hold.owner == 0 || (hold.terms.permits > 0 && caller == nullptr)) return false;
+
+  const Hold* reading = nullptr;
+  int of_callers = 0;
+  for (Hold* other = gate.holders.front(); other != nullptr; other = other->next) {
+    const bool own = other->owner == hold.owner && hold.terms.permits == 0;
+    if (!own && !is_caller(caller, other->owner)) continue;
+    // An expired hold is about to be reported lost, and gives no rights.
+    if (other->grant != nullptr && ports_.now() >= other->grant->end()) continue;
+    if (own && writes(other->terms)) {
+      join(hold, *other);
+      return true;
+    }
+    if (other->terms.mode == Mode::read) reading = other;
+    of_callers += own ? 0 : 1;
+    if (!own && writes(other->terms)) {
+      reading = nullptr;
+      break;
+    }
+  }
+
+  if (reading != nullptr && hold.terms.mode == Mode::read) {
+    // Also a task whose caller reads: queueing behind a writer would deadlock all three.
+    join(hold, *reading);
+  } else if (of_callers >= std::max(hold.terms.permits, 1)) {
+    refuse(hold,
+           "the caller of this fan-out holds it and waits for this task, so it can never be "
+           "granted; take it in the caller or in the tasks, not in both");
+  } else if (reading != nullptr) {
+    refuse(hold,
+           "its holder cannot go from read to write, as two such holders would deadlock; "
+           "release the read lock first, or take the write lock from the start");
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Gates::join(Hold& hold, const Hold& held) {
+  if (held.degraded) {
+    hold.reason = std::make_unique<std::string>(*held.reason);
+    hold.state = State::unavailable;
+    if (!hold.best_effort) return;
+  }
+  hold.fence = held.fence;
+  hold.degraded = held.degraded;
+  seat(*held.gate, hold, held.grant);
+}
+
+void Gates::time_out(Hold& hold) {
+  Gate& gate = *hold.gate;
+  if (!std::exchange(hold.overdue, true)) {
+    ++gate.overdue;
+    dismiss_if_blocked(hold);
+  } else if (gate.untold > 0) {
+    dismiss(hold, State::busy);
+  }
+  advance(gate, &hold);
+}
+
+void Gates::cancel(Hold& hold, const char* reason) {
+  Gate& gate = *hold.gate;
+  dismiss(hold, State::cancelled, reason);
+  advance(gate, &hold);
+}
+
+void Gates::release(Hold& hold) {
+  if (hold.grant != nullptr) check(hold);
+  if (hold.state != State::held) return;
+  Gate& gate = *hold.gate;
+  Grant* const grant = hold.grant;
+  unseat(hold, State::released);
+  if (grant == nullptr) return advance(gate);
+
+  // A hand-over saves the store a drop and a request. Failing that, the drop must go first.
+  Hold* const next = gate.waiters.front();
+  while (!gate.waiters.empty() && !blocked_here(gate, *gate.waiters.front()) &&
+         grant == gate.latest && serves(*grant, *gate.waiters.front())) {
+    Hold& waiter = *gate.waiters.front();
+    unqueue(waiter);
+    admit(gate, waiter, grant);
+  }
+  const bool handed_over = next != gate.waiters.front();
+  shrink(*grant, handed_over ? nullptr : &hold);
+  advance(gate);
+}
+
+void Gates::abandon(Hold& hold) {
+  Grant& grant = *hold.awaited;
+  confirm(grant);
+  if (grant.state == Grant::State::dropping) grants_.erase(Ticket{grant.ticket});
+}
+
+// Brings the gate up to date after any change. It may be gone afterwards.
+void Gates::advance(Gate& gate, Hold* leaver) {
+  for (const Hold* first = nullptr; first != gate.waiters.front();) {
+    admit_waiters(gate);
+    first = gate.waiters.front();
+    if (first == nullptr) break;
+    if (gate.pending != nullptr && (first->degraded || !same_claim(*gate.pending, *first))) {
+      drop(*gate.pending, std::exchange(leaver, nullptr));
+    }
+    if (gate.pending == nullptr && !blocked_here(gate, *first)) ask(gate);
+    if (gate.overdue > 0) dismiss_overdue(gate);
+  }
+  if (!gate.waiters.empty()) return;
+  if (gate.pending != nullptr) drop(*gate.pending, leaver);
+  if (gate.holders.empty() && gate.untold == 0) table_.erase(gate);
+}
+
+void Gates::admit_waiters(Gate& gate) {
+  while (Hold* const waiter = gate.waiters.front()) {
+    const bool local = store_ == nullptr || waiter->degraded;
+    if (blocked_here(gate, *waiter)) return;
+    if (!local && (gate.latest == nullptr || !serves(*gate.latest, *waiter))) return;
+    unqueue(*waiter);
+    admit(gate, *waiter, local ? nullptr : gate.latest);
+  }
+}
+
+void Gates::dismiss_overdue(Gate& gate) {
+  gate.waiters.for_each([&](Hold& waiter) {
+    if (waiter.overdue) dismiss_if_blocked(waiter);
+  });
+}
+
+// Busy is never said of an outage, so it needs a holder here or the store's word.
+void Gates::dismiss_if_blocked(Hold& waiter) {
+  const Gate& gate = *waiter.gate;
+  const Grant* const pending = gate.pending;
+  if (gate.untold > 0) return;
+  if (pending != nullptr && pending->state == Grant::State::stalled) {
+    dismiss(waiter, State::unavailable, pending->trouble);
+  } else if (blocked_here(gate, *gate.waiters.front()) || blocked_here(gate, waiter) ||
+             (pending != nullptr && pending->state == Grant::State::queued)) {
+    dismiss(waiter, State::busy);
+  }
+}
+
+bool Gates::blocked_here(const Gate& gate, const Hold& waiter) {
+  if (gate.untold > 0) return true;
+  if (gate.holder_count == 0) return false;
+  if (waiter.terms.permits > 0) return gate.holder_count >= waiter.terms.permits;
+  return writes(waiter.terms) || gate.writers > 0;
+}
+
+// Whether a held grant may take on this waiter, which no local holder blocks.
+bool Gates::serves(const Grant& grant, const Hold& waiter) {
+  Terms terms = waiter.terms;
+  // Readers between writers then cost no round trip. It is downgraded when its sharing ends.
+  if (terms.mode == Mode::read && grant.terms.mode == Mode::write) terms.mode = Mode::write;
+  return terms == grant.terms && waiter.label == grant.label && !waiter.degraded &&
+         (terms.permits == 0 || grant.holders == 0) && grant.turns < most_turns &&
+         ports_.now() < grant.shared_until;
+}
+
+void Gates::admit(Gate& gate, Hold& waiter, Grant* grant) {
+  if (grant != nullptr) {
+    waiter.fence = (grant->number << fence_shift) + grant->turns++;
+  } else {
+    waiter.fence = ++last_fence_;
+    if (!waiter.terms.renew) grant = &grant_locally(gate, waiter);
+  }
+  seat(gate, waiter, grant);
+}
+
+void Gates::seat(Gate& gate, Hold& hold, Grant* grant) {
+  const int writer = writes(hold.terms) ? 1 : 0;
+  hold.state = State::held;
+  hold.gate = &gate;
+  hold.grant = grant;
+  gate.holders.push_back(hold);
+  ++gate.holder_count;
+  gate.writers += writer;
+  if (grant != nullptr) {
+    ++grant->holders;
+    grant->writers += writer;
+  }
+}
+
+void Gates::unseat(Hold& hold, State state) {
+  const int writer = writes(hold.terms) ? 1 : 0;
+  Gate& gate = *std::exchange(hold.gate, nullptr);
+  hold.state = state;
+  gate.holders.remove(hold);
+  --gate.holder_count;
+  gate.writers -= writer;
+  if (Grant* const grant = std::exchange(hold.grant, nullptr)) {
+    --grant->holders;
+    grant->writers -= writer;
+  }
+}
+
+void Gates::unqueue(Hold& waiter) {
+  Gate& gate = *std::exchange(waiter.gate, nullptr);
+  gate.waiters.remove(waiter);
+  gate.overdue -= waiter.overdue ? 1 : 0;
+  ports_.wake(waiter);
+}
+
+void Gates::dismiss(Hold& waiter, State state, std::string_view reason) {
+  unqueue(waiter);
+  waiter.state = state;
+  if (!reason.empty()) waiter.reason = std::make_unique<std::string>(reason);
+}
+
+}  // namespace holdfast::locks

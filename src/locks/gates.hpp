@@ -1,0 +1,124 @@
+// Queueing, re-entry, hand-over, policy, leases and loss, written once for all stores.
+//
+// This is a state machine with no thread, mutex or clock of its own. Its caller serialises the
+// calls, and it reaches the world through its ports and the store, none of which may call back.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "core/owner.hpp"
+#include "locks/gate_table.hpp"
+#include "locks/hold.hpp"
+
+namespace holdfast::locks {
+
+/// Holds that were lost together. The gate stays shut, and the store keeps the ticket, until
+/// Gates::told().
+struct Loss {
+  Gate* gate = nullptr;
+  Grant* grant = nullptr;
+};
+
+class Ports {
+ public:
+  virtual ~Ports() = default;
+
+  virtual core::TimePoint now() = 0;
+  virtual Ticket new_ticket() = 0;
+  /// The hold has stopped waiting, or what it awaited has been confirmed.
+  virtual void wake(Hold& hold) = 0;
+  /// Asks for Gates::ring() at this time.
+  virtual void set_alarm(core::TimePoint time) = 0;
+  /// Asks to fire the stop tokens of `holds`, and then to call Gates::told(loss). The holds may be
+  /// gone once the current call to Gates has returned.
+  virtual void tell(Loss loss, const std::vector<Hold*>& holds) = 0;
+};
+
+class Gates {
+ public:
+  /// One grant serves this many local holds at most, and takes on none after this long.
+  static constexpr int most_turns = 64;
+  static constexpr std::chrono::milliseconds longest_sharing{5};
+
+  /// Without a store, the gates are the lock, and fences count up from `last_fence`.
+  Gates(Ports& ports, Store* store, std::int64_t last_fence)
+      : store_{store}, last_fence_{last_fence}, ports_{ports} {}
+
+  // Callers: gates.cpp
+
+  /// `caller` is the owner that is blocked until this hold's owner ends, if any.
+  void enter(Hold& hold, std::size_t hash, const core::Owner* caller);
+  /// Lets `hold` in beside `held`, which must be held, with the same fence.
+  void join(Hold& hold, const Hold& held);
+  /// The wait is over. The hold keeps waiting while the store has said nothing yet, and until the
+  /// next call while a lost holder is being told.
+  void time_out(Hold& hold);
+  void cancel(Hold& hold, const char* reason);
+  void release(Hold& hold);
+  /// Stops waiting for the store to confirm.
+  void abandon(Hold& hold);
+
+  // The store and time: leases.cpp
+
+  void hear(const Answer& answer);
+  /// Renews and expires what is due, and gives the time of the next alarm.
+  core::TimePoint ring();
+  /// Ends the hold if its time is up, and gives the time at which it is.
+  core::TimePoint check(Hold& hold);
+  void told(Loss loss);
+  /// Breaks the holds of a key that the store does not know of. False if there were none.
+  bool break_local(std::string_view pool, std::string_view key, std::size_t hash);
+  /// Cancels a client's waiters, and marks its holds lost.
+  void close(const Client* client);
+  /// After the last client has closed.
+  void forget_store() { store_ = nullptr; }
+
+  [[nodiscard]] std::vector<Gate*> in_use() const { return table_.all(); }
+  [[nodiscard]] bool has_tickets() const { return !grants_.empty(); }
+
+ private:
+  bool enter_beside_owner(Gate& gate, Hold& hold, const core::Owner* caller);
+  void advance(Gate& gate, Hold* leaver = nullptr);
+  void admit_waiters(Gate& gate);
+  void dismiss_overdue(Gate& gate);
+  void dismiss_if_blocked(Hold& waiter);
+  [[nodiscard]] static bool blocked_here(const Gate& gate, const Hold& waiter);
+  [[nodiscard]] bool serves(const Grant& grant, const Hold& waiter);
+  void admit(Gate& gate, Hold& waiter, Grant* grant);
+  void seat(Gate& gate, Hold& hold, Grant* grant);
+  void unseat(Hold& hold, Hold::State state);
+  void unqueue(Hold& waiter);
+  void dismiss(Hold& waiter, Hold::State state, std::string_view reason = {});
+
+  Grant& new_grant(Gate& gate, const Hold& waiter);
+  void ask(Gate& gate);
+  Grant& grant_locally(Gate& gate, const Hold& waiter);
+  void hear_pending(Grant& grant, const Answer& answer);
+  void accept(Grant& grant, const Answer& answer);
+  void extend(Grant& grant, const Answer& answer);
+  void tend(Grant& grant);
+  void shrink(Grant& grant, Hold* leaver);
+  void drop(Grant& grant, Hold* leaver);
+  void await(Grant& grant, Hold* leaver);
+  void confirm(Grant& grant);
+  void lose(Grant& grant, std::string_view reason);
+  void lose(Loss loss, const std::vector<Hold*>& holds, std::string_view reason);
+  template <class Predicate>
+  bool lose_if(Gate& gate, Predicate doomed, std::string_view reason);
+  void set_alarm(Grant& grant, core::TimePoint time);
+  void schedule(Grant& grant);
+
+  GateTable table_;
+  Store* store_;
+  std::int64_t last_fence_;
+  Ports& ports_;
+  std::unordered_map<Ticket, Grant> grants_;
+  std::set<std::pair<core::TimePoint, Ticket>> alarms_;
+};
+
+}  // namespace holdfast::locks

@@ -1,0 +1,114 @@
+#include <algorithm>
+
+#include <holdfast/errors.hpp>
+#include <holdfast/locks/guard.hpp>
+
+#include "locks/client.hpp"
+
+namespace holdfast {
+namespace {
+
+using locks::Client;
+using locks::Hold;
+using locks::Shard;
+
+void release_quietly(Hold* hold) noexcept {
+  if (hold != nullptr && Client::start_release(*hold)) {
+    Client::finish_release(*hold, core::Clock::now() + locks::release_bound);
+  }
+}
+
+[[noreturn]] void report_loss(const Hold& hold) {
+  throw LockLost{name_of(hold) + " was lost: " + *hold.reason};
+}
+
+}  // namespace
+
+Guard::Guard(std::unique_ptr<Hold> hold) : hold_{std::move(hold)} {}
+
+Guard::Guard(Guard&& other) noexcept = default;
+
+Guard& Guard::operator=(Guard&& other) noexcept {
+  const Guard old{std::exchange(hold_, std::move(other.hold_))};
+  return *this;
+}
+
+Guard::~Guard() { release_quietly(hold_.get()); }
+
+Hold& Guard::hold() const {
+  if (!hold_) throw InvalidArgument{"this guard was moved from; use the one that it was moved to"};
+  hold_->fork_mark.check("Guard");
+  return *hold_;
+}
+
+bool Guard::held() const {
+  if (!hold_ || hold_->left || hold_->fork_mark.inherited()) return false;
+  const Shard::Turn turn{*hold_->shard};
+  turn->check(*hold_);
+  return hold_->state == Hold::State::held;
+}
+
+std::chrono::steady_clock::time_point Guard::expires_at() const {
+  Hold& own = hold();
+  if (own.left) return {};
+  const Shard::Turn turn{*own.shard};
+  const core::TimePoint end = turn->check(own);
+  return own.state == Hold::State::held ? end : core::TimePoint{};
+}
+
+std::stop_token Guard::stop_token() const {
+  Hold& own = hold();
+  const auto fresh = [&] {
+    std::stop_source source;
+    if (own.state == Hold::State::lost) source.request_stop();
+    return source;
+  };
+  if (own.left) return own.stop.stop_possible() ? own.stop.get_token() : fresh().get_token();
+  const Shard::Turn turn{*own.shard};
+  if (!own.stop.stop_possible()) own.stop = fresh();
+  return own.stop.get_token();
+}
+
+std::int64_t Guard::fence() const {
+  if (degraded()) {
+    throw Unavailable{name_of(*hold_) +
+                      " has no fence, because it was granted while its store was out of reach"};
+  }
+  return hold_->fence;
+}
+
+bool Guard::degraded() const { return hold().degraded; }
+
+const std::string& Guard::key() const { return hold().key; }
+
+void Guard::release() {
+  if (!hold_ || hold().left) return;
+  release_quietly(hold_.get());
+  if (hold_->state == Hold::State::lost) report_loss(*hold_);
+}
+
+Guards::~Guards() { release_together(); }
+
+bool Guards::held() const { return std::ranges::all_of(guards_, &Guard::held); }
+
+void Guards::release() {
+  if (const Hold* const lost = release_together()) report_loss(*lost);
+}
+
+// Gives a hold that turned out to be lost, if any.
+const Hold* Guards::release_together() {
+  std::vector<std::pair<Hold*, bool>> leaving;
+  for (Guard& guard : guards_) {
+    Hold* const hold = guard.hold_.get();
+    if (hold != nullptr && !hold->left) leaving.emplace_back(hold, Client::start_release(*hold));
+  }
+  const core::TimePoint deadline = core::Clock::now() + locks::release_bound;
+  const Hold* lost = nullptr;
+  for (const auto& [hold, unfinished] : leaving) {
+    if (unfinished) Client::finish_release(*hold, deadline);
+    if (hold->state == Hold::State::lost) lost = hold;
+  }
+  return lost;
+}
+
+}  // namespace holdfast

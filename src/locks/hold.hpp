@@ -1,0 +1,128 @@
+// The state behind the locks of one process. All of it is guarded by its shard's mutex.
+#pragma once
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "core/process.hpp"
+#include "locks/chain.hpp"
+#include "locks/store.hpp"
+
+namespace holdfast::locks {
+
+class Client;
+class Parker;
+class Shard;
+struct Gate;
+struct Grant;
+
+/// One caller's request, from its wait to its release. Its guard owns it.
+struct Hold {
+  enum class State : unsigned char {
+    waiting,
+    held,
+    released,
+    lost,
+    // It never held:
+    busy,
+    cancelled,
+    unavailable,
+    misconfigured,
+    misused,
+  };
+
+  Hold(std::string a_pool, std::string a_key) : pool{std::move(a_pool)}, key{std::move(a_key)} {}
+
+  std::string pool;
+  std::string key;
+  std::string label;  // empty for the program's name
+  Terms terms;
+  std::uint64_t owner = 0;  // 0 if it is not re-entrant
+  bool best_effort = false;
+
+  State state = State::waiting;
+  bool overdue = false;  // its wait is over, and it leaves once it is known to be blocked
+  bool degraded = false;
+  std::uint32_t sightings = 0;  // the gate's count, from before this call saw a rival
+  std::int64_t fence = 0;
+  std::unique_ptr<std::string> reason;  // for bad news
+  Gate* gate = nullptr;                 // while it waits or holds
+  Grant* grant = nullptr;               // while it holds, unless the hold is local and has no end
+  Grant* awaited = nullptr;             // until the store confirms what its leaving set off
+  Hold* next = nullptr;
+  Hold* previous = nullptr;
+  std::stop_source stop{std::nostopstate};  // made on demand
+
+  // The gate leaves the rest to its ports.
+  Client* client = nullptr;
+  Shard* shard = nullptr;
+  // A hold at a gate needs no count of its own, for closing the client first marks it lost. Such a
+  // count would be a word that all threads fight over.
+  std::shared_ptr<Client> keep_alive;
+  std::shared_ptr<Parker> parker;
+  std::chrono::system_clock::time_point since;
+  core::TimePoint observed_from;  // zero unless an observer heard of it
+  Duration waited;
+  core::ForkMark fork_mark;
+  bool left = true;  // for its guard alone: the shard knows nothing of it
+};
+
+inline std::string_view label_of(const Hold& hold) {
+  if (!hold.label.empty()) return hold.label;
+  return std::string_view{program_invocation_short_name}.substr(0, longest_label);
+}
+
+/// A ticket in the store, which several local holds may use in turn or at once. A local hold with
+/// a fixed lease has one too, for its alarm.
+struct Grant {
+  enum class State : unsigned char { asked, queued, stalled, held, local, ending, dropping };
+
+  Ticket ticket = 0;
+  Gate* gate = nullptr;
+  Hold* leaver = nullptr;  // waits for a drop or downgrade to be confirmed
+  Terms terms;
+  std::string label;
+  std::string trouble;  // why it is stalled
+  State state = State::asked;
+  int holders = 0;
+  int writers = 0;
+  int turns = 0;  // how many holds it has served
+  std::int64_t number = 0;
+  core::TimePoint shared_until;
+  core::TimePoint valid_until = core::never;
+  core::TimePoint fixed_end = core::never;
+  core::TimePoint renew_at = core::never;
+  core::TimePoint alarm = core::never;
+  Duration period;  // of which renewals are fractions
+
+  [[nodiscard]] core::TimePoint end() const { return std::min(valid_until, fixed_end); }
+};
+
+/// A key that is in use in this process.
+struct Gate {
+  Gate(const Hold& first, std::size_t a_hash) : pool{first.pool}, key{first.key}, hash{a_hash} {}
+
+  std::string pool;
+  std::string key;
+  std::size_t hash;
+  std::unique_ptr<Gate> next;  // in its bucket
+
+  Chain<Hold> holders;
+  Chain<Hold> waiters;
+  int holder_count = 0;
+  int writers = 0;
+  int overdue = 0;
+  int untold = 0;       // losses whose stop tokens have yet to fire. Nobody enters meanwhile
+  int late_grants = 0;  // in a row
+  std::uint32_t sightings = 0;  // how often the store has said that someone else is ahead
+  Grant* pending = nullptr;     // asked for on behalf of the first waiter
+  Grant* latest = nullptr;      // held, and perhaps open to the next waiter
+};
+
+}  // namespace holdfast::locks

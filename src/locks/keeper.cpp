@@ -1,0 +1,197 @@
+#include "locks/keeper.hpp"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include <unistd.h>
+
+#include "locks/client.hpp"
+#include "locks/parker.hpp"
+
+namespace holdfast::locks {
+namespace {
+
+std::mutex opening;
+
+std::string host_name() {
+  std::array<char, 65> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+// The wall clock carries fences across restarts. Read once, it cannot step back within a process.
+std::int64_t first_local_fence() {
+  static const auto origin =
+      std::chrono::system_clock::now().time_since_epoch() - core::Clock::now().time_since_epoch();
+  return ((origin + core::Clock::now().time_since_epoch()) / std::chrono::microseconds{1})
+         << fence_shift;
+}
+
+LockInfo describe(const Hold& hold, const std::string& host) {
+  const bool held = hold.state == Hold::State::held;
+  LockInfo info{.pool = hold.pool,
+                .key = hold.key,
+                .state = held ? LockInfo::State::held : LockInfo::State::waiting,
+                .mode = hold.terms.mode,
+                .host = host,
+                .pid = getpid(),
+                .label = std::string{label_of(hold)},
+                .since = hold.since};
+  if (hold.terms.permits > 0) info.permits = hold.terms.permits;
+  if (held && !hold.degraded) info.fence = hold.fence;
+  return info;
+}
+
+}  // namespace
+
+void Shard::unlock_and_wake() {
+  const std::vector<std::shared_ptr<Parker>> parkers = std::exchange(to_wake_, {});
+  mutex_.unlock();
+  for (const std::shared_ptr<Parker>& parker : parkers) parker->wake();
+}
+
+Ticket Shard::new_ticket() { return last_ticket_ += keeper_.shards_.size(); }
+
+void Shard::wake(Hold& hold) {
+  if (hold.parker) to_wake_.push_back(hold.parker);
+}
+
+void Shard::set_alarm(core::TimePoint time) { keeper_.set_alarm(time); }
+
+void Shard::tell(Loss loss, const std::vector<Hold*>& holds) {
+  // A job for each, so that no holder waits for another's callbacks.
+  const auto untold = std::make_shared<std::atomic<std::size_t>>(holds.size());
+  for (Hold* const hold : holds) {
+    hold->keep_alive = hold->client->shared_from_this();
+    keeper_.notifier_.post([this, loss, untold, client = hold->keep_alive, stop = hold->stop,
+                            event = event_of(LockEvent::Kind::lost, *hold)]() mutable {
+      stop.request_stop();
+      if (--*untold == 0) Turn {
+          *this
+        } -> told(loss);
+      client->emit(event);
+    });
+  }
+}
+
+std::shared_ptr<Keeper> Keeper::open(const core::Url& url, Duration lease) {
+  auto keeper = std::make_shared<Keeper>();
+  const auto route = [&shards = keeper->shards_](const Answer& answer) {
+    Shard::Turn { *shards[answer.ticket % shards.size()] } -> hear(answer);
+  };
+  keeper->store_ = open_store(url, {route, lease, host_name(), getpid()});
+  if (keeper->store_) {
+    keeper->make_shards(64);
+    return keeper;
+  }
+
+  const std::scoped_lock lock{opening};
+  static std::weak_ptr<Keeper> of_memory;
+  if (auto shared = of_memory.lock();
+      shared && shared->clients_ > 0 && !shared->fork_mark_.inherited()) {
+    ++shared->clients_;
+    return shared;
+  }
+  keeper->make_shards(1024);  // here a shared cache line costs more than all the rest
+  of_memory = keeper;
+  return keeper;
+}
+
+void Keeper::make_shards(std::size_t count) {
+  for (std::size_t index = 0; index < count; ++index) {
+    shards_.push_back(std::make_unique<Shard>(*this, index, store_.get(), first_local_fence()));
+  }
+}
+
+void Keeper::close(const Client* client) {
+  for (const auto& shard : shards_) Shard::Turn {
+      *shard
+    } -> close(client);
+  notifier_.drain(core::Clock::now() + release_bound);
+  {
+    const std::scoped_lock lock{opening};
+    if (--clients_ > 0) return;
+  }
+  const core::Wait drain{core::Clock::now() + release_bound};
+  for (const auto& shard : shards_) {
+    while (Shard::Turn { *shard } -> has_tickets() && drain.sleep(std::chrono::microseconds{200})) {
+    }
+    Shard::Turn { *shard } -> forget_store();
+  }
+  stop();
+}
+
+void Keeper::stop() {
+  std::unique_lock lock{mutex_};
+  std::shared_ptr<Store> last = std::move(store_);
+  stopping_ = true;
+  alarm_moved_.notify_one();
+  lock.unlock();
+  if (timer_.joinable()) timer_.join();
+  last.reset();
+  notifier_.stop();
+}
+
+std::shared_ptr<Store> Keeper::store() {
+  const std::scoped_lock lock{mutex_};
+  return store_;
+}
+
+void Keeper::set_alarm(core::TimePoint time) {
+  if (time >= alarm_.load()) return;
+  const std::scoped_lock lock{mutex_};
+  if (stopping_) return;
+  alarm_ = std::min(alarm_.load(), time);
+  if (!timer_.joinable()) timer_ = core::start_thread("holdfast-timer", [this] { keep_time(); });
+  alarm_moved_.notify_one();
+}
+
+void Keeper::keep_time() {
+  std::unique_lock lock{mutex_};
+  while (!stopping_) {
+    if (const core::TimePoint alarm = alarm_; core::Clock::now() < alarm) {
+      alarm_moved_.wait_until(lock, alarm);
+      continue;
+    }
+    alarm_ = core::never;  // first, so that an alarm set behind the sweep is not missed
+    lock.unlock();
+    core::TimePoint next = core::never;
+    for (const auto& shard : shards_) next = std::min(next, Shard::Turn { *shard } -> ring());
+    lock.lock();
+    alarm_ = std::min(alarm_.load(), next);
+  }
+}
+
+std::vector<LockInfo> Keeper::list(const Filter& filter) {
+  const std::shared_ptr<Store> remote = store();
+  std::vector<LockInfo> all = remote ? remote->list(filter) : std::vector<LockInfo>{};
+  const std::string host = host_name();
+  const auto add = [&](const Hold& hold) { all.push_back(describe(hold, host)); };
+  for (const auto& shard : shards_) {
+    const Shard::Turn turn{*shard};
+    for (const Gate* gate : turn->in_use()) {
+      if (!filter.matches(gate->pool, gate->key)) continue;
+      gate->holders.for_each(add);
+      gate->waiters.for_each(add);
+    }
+  }
+  std::ranges::stable_sort(all, {}, [](const LockInfo& info) {
+    return std::tie(info.pool, info.key, info.state, info.since);
+  });
+  return all;
+}
+
+bool Keeper::force_release(std::string_view pool, std::string_view key) {
+  const std::size_t key_hash = hash(pool, key);
+  const bool broke_local = Shard::Turn { shard(key_hash) } -> break_local(pool, key, key_hash);
+  const std::shared_ptr<Store> remote = store();
+  return (remote && remote->force_release(pool, key)) || broke_local;
+}
+
+int Keeper::presence_descriptor() {
+  const std::shared_ptr<Store> remote = store();
+  return remote ? remote->presence_descriptor() : -1;
+}
+
+}  // namespace holdfast::locks

@@ -1,0 +1,98 @@
+// Gives the gates what they lack: mutexes, a clock, a timer thread, a notifier and a store.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "locks/gates.hpp"
+#include "locks/notifier.hpp"
+
+namespace holdfast::locks {
+
+/// How long a release, and closing, wait for the store to confirm.
+inline constexpr std::chrono::seconds release_bound{2};
+
+class Keeper;
+
+/// The gates of some of the keys, behind a mutex of their own.
+class alignas(64) Shard final : private Ports {
+ public:
+  /// Access to the gates. Those whom they woke are let go after the mutex.
+  class Turn {
+   public:
+    explicit Turn(Shard& shard) : shard_{shard} { shard_.mutex_.lock(); }
+    ~Turn() { shard_.to_wake_.empty() ? shard_.mutex_.unlock() : shard_.unlock_and_wake(); }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+
+    Gates* operator->() const { return &shard_.gates_; }
+
+   private:
+    Shard& shard_;
+  };
+
+  Shard(Keeper& keeper, std::size_t index, Store* store, std::int64_t last_fence)
+      : gates_{*this, store, last_fence}, keeper_{keeper}, last_ticket_{index} {}
+
+ private:
+  void unlock_and_wake();
+
+  core::TimePoint now() override { return core::Clock::now(); }
+  Ticket new_ticket() override;
+  void wake(Hold& hold) override;
+  void set_alarm(core::TimePoint time) override;
+  void tell(Loss loss, const std::vector<Hold*>& holds) override;
+
+  std::mutex mutex_;
+  Gates gates_;
+  std::vector<std::shared_ptr<Parker>> to_wake_;
+  Keeper& keeper_;
+  Ticket last_ticket_;  // a ticket's low bits are its shard's index
+};
+
+class Keeper {
+ public:
+  /// A keeper of its own for each client, but one for all the clients of `memory:`.
+  static std::shared_ptr<Keeper> open(const core::Url& url, Duration lease);
+  /// Ends a client's waits and holds. After the last client, stops the threads and the store.
+  void close(const Client* client);
+
+  static std::size_t hash(std::string_view pool, std::string_view key) {
+    return std::hash<std::string_view>{}(key) * 31 + pool.size();
+  }
+  /// The high bits, for a shard's table uses the low ones.
+  Shard& shard(std::size_t hash) const { return *shards_[(hash >> 48) & (shards_.size() - 1)]; }
+
+  std::vector<LockInfo> list(const Filter& filter);
+  bool force_release(std::string_view pool, std::string_view key);
+  int presence_descriptor();
+
+ private:
+  friend class Shard;
+
+  void make_shards(std::size_t count);
+  [[nodiscard]] std::shared_ptr<Store> store();
+  void set_alarm(core::TimePoint time);
+  void keep_time();
+  void stop();
+
+  std::vector<std::unique_ptr<Shard>> shards_;
+  core::ForkMark fork_mark_;
+  int clients_ = 1;  // under the mutex of open()
+  Notifier notifier_;
+
+  std::mutex mutex_;
+  std::shared_ptr<Store> store_;
+  std::condition_variable alarm_moved_;
+  std::atomic<core::TimePoint> alarm_{core::never};
+  bool stopping_ = false;
+  std::thread timer_;
+};
+
+}  // namespace holdfast::locks

@@ -1,0 +1,305 @@
+// The life of a grant: asked for, renewed, and dropped or lost.
+#include <algorithm>
+
+#include "locks/gates.hpp"
+
+namespace holdfast::locks {
+namespace {
+
+using Kind = Answer::Kind;
+using State = Grant::State;
+
+constexpr int most_late_grants = 3;
+
+// The margin covers clock drift, and the time that it takes to tell the holder.
+core::TimePoint safe_end(core::TimePoint since, Duration length) {
+  const core::TimePoint end = core::after(since, length);
+  if (end == core::never) return end;
+  return end - std::min<std::chrono::nanoseconds>(length.chrono() / 10, std::chrono::seconds{1});
+}
+
+bool only_read(const Grant& grant) {
+  return grant.terms.mode != Mode::read && grant.terms.permits == 0 && grant.writers == 0;
+}
+
+}  // namespace
+
+Grant& Gates::new_grant(Gate& gate, const Hold& waiter) {
+  const Ticket ticket = ports_.new_ticket();
+  Grant& grant = grants_[ticket];
+  grant.ticket = ticket;
+  grant.gate = &gate;
+  grant.terms = waiter.terms;
+  grant.label = waiter.label;
+  return grant;
+}
+
+void Gates::ask(Gate& gate) {
+  if (gate.latest != nullptr && only_read(*gate.latest)) {
+    gate.latest->shared_until = {};  // or it would block the request
+    shrink(*gate.latest, nullptr);
+  }
+  const Hold& first = *gate.waiters.front();
+  gate.pending = &new_grant(gate, first);
+  store_->request(gate.pending->ticket,
+                  {gate.pool, gate.key, label_of(first), first.terms, !first.overdue});
+}
+
+Grant& Gates::grant_locally(Gate& gate, const Hold& waiter) {
+  Grant& grant = new_grant(gate, waiter);
+  grant.state = State::local;
+  grant.fixed_end = core::after(ports_.now(), waiter.terms.lease);
+  schedule(grant);
+  return grant;
+}
+
+void Gates::hear(const Answer& answer) {
+  const auto found = grants_.find(answer.ticket);
+  if (found == grants_.end()) return;
+  Grant& grant = found->second;
+  const bool ends_wait = answer.kind == Kind::stalled || answer.kind == Kind::lost;
+
+  if (grant.state == State::dropping) {
+    if (answer.kind != Kind::dropped && !ends_wait) return;
+    if (Hold* const leaver = grant.leaver;
+        answer.kind == Kind::lost && leaver != nullptr && leaver->state == Hold::State::released) {
+      leaver->state = Hold::State::lost;
+      leaver->reason = std::make_unique<std::string>(answer.reason);
+    }
+    confirm(grant);
+    grants_.erase(found);
+  } else if (grant.state == State::held) {
+    if (answer.kind == Kind::downgraded || ends_wait) confirm(grant);
+    if (answer.kind == Kind::lost) lose(grant, answer.reason);
+    // A late renewal must not revive a hold that a caller may have seen to be over.
+    if (answer.kind == Kind::extended && ports_.now() < grant.end()) extend(grant, answer);
+  } else if (grant.state != State::ending) {
+    Gate& gate = *grant.gate;
+    hear_pending(grant, answer);
+    advance(gate);
+  }
+}
+
+void Gates::hear_pending(Grant& grant, const Answer& answer) {
+  Gate& gate = *grant.gate;
+  switch (answer.kind) {
+    case Kind::granted:
+      return accept(grant, answer);
+    case Kind::queued:
+    case Kind::stalled:
+      grant.state = answer.kind == Kind::queued ? State::queued : State::stalled;
+      grant.trouble = answer.reason;
+      ++gate.sightings;
+      return;
+    case Kind::refused:
+      ++gate.sightings;
+      gate.waiters.for_each([&](Hold& waiter) {
+        if (waiter.overdue) dismiss(waiter, Hold::State::busy);
+      });
+      break;
+    case Kind::unavailable:
+      // Those behind would only learn the same, one after the other.
+      gate.waiters.for_each([&](Hold& waiter) {
+        if (waiter.best_effort && waiter.sightings == gate.sightings) {
+          waiter.degraded = true;
+          waiter.reason = std::make_unique<std::string>(answer.reason);
+        } else {
+          dismiss(waiter, Hold::State::unavailable, answer.reason);
+        }
+      });
+      break;
+    case Kind::misconfigured:
+    case Kind::mismatched:
+      gate.waiters.for_each([&](Hold& waiter) {
+        const bool misused = answer.kind == Kind::mismatched;
+        dismiss(waiter, misused ? Hold::State::misused : Hold::State::misconfigured, answer.reason);
+      });
+      break;
+    default:  // its place in the queue is gone: ask again
+      break;
+  }
+  drop(grant, nullptr);
+}
+
+void Gates::accept(Grant& grant, const Answer& answer) {
+  Gate& gate = *grant.gate;
+  if (!grant.terms.renew) grant.fixed_end = safe_end(answer.since, grant.terms.lease);
+  extend(grant, answer);
+  const core::TimePoint now = ports_.now();
+  const bool late = now >= grant.end();
+  gate.late_grants = late ? gate.late_grants + 1 : 0;
+  if (gate.late_grants >= most_late_grants) {
+    dismiss(*gate.waiters.front(), Hold::State::unavailable,
+            "the store's grants arrive after their lease has ended; use a longer lease");
+  }
+  // A holder that was lost meanwhile has yet to be told.
+  if (late || blocked_here(gate, *gate.waiters.front())) return drop(grant, nullptr);
+
+  grant.state = State::held;
+  grant.number = answer.number;
+  if (grant.terms.renew) grant.shared_until = std::min(now + longest_sharing, grant.end());
+  gate.pending = nullptr;
+  gate.latest = &grant;
+  Hold& first = *gate.waiters.front();
+  unqueue(first);
+  admit(gate, first, &grant);
+}
+
+void Gates::extend(Grant& grant, const Answer& answer) {
+  grant.valid_until = safe_end(answer.since, answer.length);
+  grant.period = grant.terms.renew ? std::min(answer.length, grant.terms.lease) : answer.length;
+  grant.renew_at = core::never;
+  // A lease that cannot run out is renewed too, which finds a record that was wiped.
+  if (grant.terms.renew || grant.valid_until < grant.fixed_end) {
+    // Rounding down makes renewals fall due together, so that they share a round trip.
+    const core::TimePoint due = core::after(answer.since, grant.period.chrono() / 3);
+    grant.renew_at = due - due.time_since_epoch() % (grant.period.chrono() / 32);
+  }
+  schedule(grant);
+}
+
+core::TimePoint Gates::ring() {
+  const core::TimePoint now = ports_.now();
+  while (!alarms_.empty() && alarms_.begin()->first <= now) {
+    tend(grants_.at(alarms_.begin()->second));
+  }
+  return alarms_.empty() ? core::never : alarms_.begin()->first;
+}
+
+void Gates::tend(Grant& grant) {
+  const core::TimePoint now = ports_.now();
+  if (now >= grant.fixed_end) {
+    return lose(grant, "its fixed lease of " + to_string(grant.terms.lease) + " ended");
+  }
+  if (now >= grant.valid_until) {
+    return lose(grant, "the store confirmed no renewal before the lease ended");
+  }
+  if (now >= grant.renew_at) {
+    store_->renew(grant.ticket);
+    grant.renew_at = core::after(now, grant.period.chrono() / 10);
+  }
+  if (now >= grant.shared_until && only_read(grant)) shrink(grant, nullptr);
+  schedule(grant);
+}
+
+core::TimePoint Gates::check(Hold& hold) {
+  if (hold.grant == nullptr) return core::never;
+  const core::TimePoint end = hold.grant->end();
+  if (end != core::never && ports_.now() >= end) tend(*hold.grant);
+  return end;
+}
+
+// Gives back to the store what the grant's holders no longer need.
+void Gates::shrink(Grant& grant, Hold* leaver) {
+  if (grant.holders == 0) return drop(grant, leaver);
+  if (grant.state != State::held || !only_read(grant)) return;
+  const Hold* const next = grant.gate->waiters.front();
+  if (&grant == grant.gate->latest && grant.terms.mode == Mode::write &&
+      ports_.now() < grant.shared_until && (next != nullptr || leaver == nullptr)) {
+    return schedule(grant);
+  }
+  grant.terms.mode = Mode::read;
+  await(grant, leaver);
+  store_->downgrade(grant.ticket);
+}
+
+void Gates::drop(Grant& grant, Hold* leaver) {
+  Gate& gate = *std::exchange(grant.gate, nullptr);
+  if (gate.pending == &grant) gate.pending = nullptr;
+  if (gate.latest == &grant) gate.latest = nullptr;
+  set_alarm(grant, core::never);
+  if (grant.state == State::local || store_ == nullptr) {
+    grants_.erase(Ticket{grant.ticket});
+    return;
+  }
+  await(grant, grant.state == State::stalled ? nullptr : leaver);
+  grant.state = State::dropping;
+  store_->drop(grant.ticket);
+}
+
+void Gates::await(Grant& grant, Hold* leaver) {
+  confirm(grant);
+  grant.leaver = leaver;
+  if (leaver != nullptr) leaver->awaited = &grant;
+}
+
+void Gates::confirm(Grant& grant) {
+  if (Hold* const leaver = std::exchange(grant.leaver, nullptr)) {
+    leaver->awaited = nullptr;
+    ports_.wake(*leaver);
+  }
+}
+
+void Gates::lose(Grant& grant, std::string_view reason) {
+  Gate& gate = *grant.gate;
+  std::vector<Hold*> holds;
+  for (Hold* hold = gate.holders.front(); std::ssize(holds) < grant.holders; hold = hold->next) {
+    if (hold->grant == &grant) holds.push_back(hold);
+  }
+  if (gate.latest == &grant) gate.latest = nullptr;
+  if (grant.state == State::held) grant.state = State::ending;
+  set_alarm(grant, core::never);
+  lose({&gate, &grant}, holds, reason);
+}
+
+void Gates::lose(Loss loss, const std::vector<Hold*>& holds, std::string_view reason) {
+  for (Hold* const hold : holds) {
+    unseat(*hold, Hold::State::lost);
+    hold->reason = std::make_unique<std::string>(reason);
+  }
+  ++loss.gate->untold;
+  ports_.tell(loss, holds);
+}
+
+void Gates::told(Loss loss) {
+  --loss.gate->untold;
+  if (loss.grant != nullptr) drop(*loss.grant, nullptr);
+  advance(*loss.gate);
+}
+
+template <class Predicate>
+bool Gates::lose_if(Gate& gate, Predicate doomed, std::string_view reason) {
+  std::vector<Hold*> holds;
+  gate.holders.for_each([&](Hold& hold) {
+    if (doomed(hold)) holds.push_back(&hold);
+  });
+  for (Hold* const hold : holds) {
+    if (hold->grant != nullptr) lose(*hold->grant, reason);
+    if (hold->state == Hold::State::held) lose({&gate, nullptr}, {hold}, reason);
+  }
+  return !holds.empty();
+}
+
+bool Gates::break_local(std::string_view pool, std::string_view key, std::size_t hash) {
+  Gate* const gate = table_.find(pool, key, hash);
+  const auto local = [&](const Hold& hold) { return store_ == nullptr || hold.degraded; };
+  return gate != nullptr && lose_if(*gate, local, broken_reason);
+}
+
+void Gates::close(const Client* client) {
+  constexpr const char* reason = "its Locks was destroyed";
+  for (Gate* const gate : table_.all()) {
+    gate->waiters.for_each([&](Hold& waiter) {
+      if (waiter.client == client) dismiss(waiter, Hold::State::cancelled, reason);
+    });
+    lose_if(*gate, [&](const Hold& hold) { return hold.client == client; }, reason);
+    advance(*gate);
+  }
+}
+
+void Gates::schedule(Grant& grant) {
+  const bool due_for_downgrade = grant.state == State::held && only_read(grant);
+  set_alarm(grant, std::min({grant.end(), grant.renew_at,
+                             due_for_downgrade ? grant.shared_until : core::never}));
+}
+
+void Gates::set_alarm(Grant& grant, core::TimePoint time) {
+  if (time == grant.alarm) return;
+  alarms_.erase({grant.alarm, grant.ticket});
+  grant.alarm = time;
+  if (time == core::never) return;
+  alarms_.emplace(time, grant.ticket);
+  ports_.set_alarm(time);
+}
+
+}  // namespace holdfast::locks

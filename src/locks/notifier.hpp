@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/wait.hpp"
+
+namespace holdfast::locks {
+
+/// Runs the user code that hears of a loss, away from the threads that renew. It starts another
+/// thread when all are busy, so that one slow callback does not keep other holders uninformed.
+class Notifier {
+ public:
+  Notifier();
+
+  void post(std::function<void()> job);
+  /// Waits until every job but the caller's own has ended.
+  void drain(core::TimePoint deadline);
+  /// Runs what is left, and joins. May be called from a job.
+  void stop();
+
+ private:
+  struct State;
+  static void serve(const std::shared_ptr<State>& state);
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace holdfast::locks

@@ -1,0 +1,144 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include <holdfast/locks/pool.hpp>
+
+#include "locks/client.hpp"
+#include "locks/options.hpp"
+
+namespace holdfast {
+namespace {
+
+using locks::Hold;
+using locks::PoolState;
+
+// One call's view of its options. It copies none that it does not need.
+class Call {
+ public:
+  Call(const PoolState& pool, const LockOptions& options) : pool_{pool}, options_{options} {
+    locks::check_options(options);
+  }
+
+  template <class Value>
+  [[nodiscard]] const std::optional<Value>& get(std::optional<Value> LockOptions::* field) const {
+    return options_.*field ? options_.*field : pool_.options.*field;
+  }
+
+  [[nodiscard]] Duration wait() const { return *get(&LockOptions::wait); }
+
+  [[nodiscard]] const StopToken& stop() const {
+    return options_.stop.stop_possible() ? options_.stop : pool_.options.stop;
+  }
+
+  [[nodiscard]] std::unique_ptr<Hold> hold(Key&& key) const {
+    locks::check_key(key.text());
+    auto hold = std::make_unique<Hold>(pool_.name, std::move(key).text());
+    hold->terms = {*get(&LockOptions::mode), *get(&LockOptions::renew),
+                   get(&LockOptions::permits).value_or(0), *get(&LockOptions::lease)};
+    if (hold->terms.permits > 0 && hold->terms.mode != Mode::exclusive) {
+      throw InvalidArgument{name_of(*hold) +
+                            " has both permits and a read or write mode; keep one"};
+    }
+    if (const auto& label = get(&LockOptions::label)) hold->label = *label;
+    if (*get(&LockOptions::reentrant)) hold->owner = core::current_owner().id;
+    hold->best_effort = get(&LockOptions::policy) == Policy::best_effort;
+    return hold;
+  }
+
+  bool acquire(Hold& hold, Duration wait) const {
+    return pool_.client->acquire(hold, wait, stop());
+  }
+
+ private:
+  const PoolState& pool_;
+  const LockOptions& options_;
+};
+
+[[noreturn]] void report_busy(const Hold& hold, Duration wait) {
+  throw Busy{fmt::format("{} is busy{}; try again later, or wait longer", name_of(hold),
+                         wait == Duration{} ? "" : " after " + to_string(wait))};
+}
+
+}  // namespace
+
+const LockOptions Pool::none{};
+
+const PoolState& Pool::state() const {
+  if (!state_) throw InvalidArgument{"this Locks or Pool was moved from"};
+  return *state_;
+}
+
+Guard Pool::acquire(Key key, const LockOptions& options) const {
+  const Call call{state(), options};
+  const Duration wait = call.wait();
+  Guard guard{call.hold(std::move(key))};
+  if (!call.acquire(*guard.hold_, wait)) report_busy(*guard.hold_, wait);
+  return guard;
+}
+
+std::optional<Guard> Pool::try_acquire(Key key, const LockOptions& options) const {
+  const Call call{state(), options};
+  Guard guard{call.hold(std::move(key))};
+  if (!call.acquire(*guard.hold_, Duration{})) return std::nullopt;
+  return guard;
+}
+
+std::variant<Guard, Skipped> Pool::acquire_or_skip(Key key, const LockOptions& options) const {
+  const Call call{state(), options};
+  Guard guard{call.hold(std::move(key))};
+  Hold& hold = *guard.hold_;
+  if (call.acquire(hold, call.wait())) return guard;
+  return Skipped{hold.pool, hold.key, hold.terms.mode, hold.waited};
+}
+
+Guards Pool::acquire_keys(std::vector<Key> keys, const LockOptions& options) const {
+  const Pool pool = *this;  // the Locks may be destroyed during a wait
+  const Call call{pool.state(), options};
+  const core::TimePoint deadline = core::after(core::Clock::now(), call.wait());
+  const std::stop_source any_lost;
+  Guards all;
+  all.stop_ = any_lost.get_token();
+  std::vector<Hold*> order;
+  for (Key& key : keys) {
+    all.guards_.push_back(Guard{call.hold(std::move(key))});
+    order.push_back(all.guards_.back().hold_.get());
+    order.back()->stop = any_lost;
+  }
+
+  // Everyone takes keys in the same order, so no two can wait for each other.
+  std::ranges::sort(order, {}, &Hold::key);
+  for (const Hold* last = nullptr; Hold* const hold : order) {
+    if (last != nullptr && last->key == hold->key) {
+      pool.state().client->join(*hold, *last);
+    } else if (!call.acquire(*hold, deadline - core::Clock::now())) {
+      report_busy(*hold, call.wait());
+    }
+    last = hold;
+  }
+  if (!all.held()) all.release();
+  return all;
+}
+
+std::vector<LockInfo> Pool::list() const {
+  state().client->check_usable();
+  return state().client->keeper().list({name()});
+}
+
+std::vector<LockInfo> Pool::list(const Key& key) const {
+  state().client->check_usable();
+  locks::check_key(key.text());
+  return state().client->keeper().list({name(), key.text()});
+}
+
+bool Pool::force_release(const Key& key) const {
+  state().client->check_usable();
+  locks::check_key(key.text());
+  return state().client->keeper().force_release(name(), key.text());
+}
+
+const std::string& Pool::name() const { return state().name; }
+
+const LockOptions& Pool::options() const { return state().options; }
+
+}  // namespace holdfast

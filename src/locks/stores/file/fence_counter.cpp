@@ -1,0 +1,75 @@
+#include "locks/stores/file/fence_counter.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/text.hpp"
+
+namespace holdfast::locks::file {
+namespace {
+
+constexpr const char* name = "fence";
+constexpr std::uint64_t format_1 = 0x3165636e65666668;  // "hffence1"
+constexpr std::int64_t headroom = std::chrono::microseconds{std::chrono::hours{1}}.count();
+
+std::uint64_t this_boot() {
+  const std::string id = core::read_small_file("/proc/sys/kernel/random/boot_id", "boot id");
+  return std::stoull(id.substr(24), nullptr, 16);
+}
+
+void raise(std::atomic<std::int64_t>& value, std::int64_t floor) {
+  for (std::int64_t seen = value; seen < floor && !value.compare_exchange_weak(seen, floor);) {
+  }
+}
+
+}  // namespace
+
+struct FenceCounter::Page {
+  std::atomic<std::uint64_t> format;
+  std::atomic<std::uint64_t> boot;
+  std::atomic<std::int64_t> last;
+  std::atomic<std::int64_t> ceiling;
+  std::atomic<std::int64_t> ceiling_on_disk;
+};
+
+void FenceCounter::Unmap::operator()(Page* page) const { munmap(page, sizeof *page); }
+
+FenceCounter::FenceCounter(const Folder& folder) : folder_{folder}, file_{folder.open(name)} {
+  const off_t size = lseek(file_.get(), 0, SEEK_END);
+  if (size != 0 && size != sizeof(Page)) folder.fail_unknown_format(name);
+  errno = posix_fallocate(file_.get(), 0, sizeof(Page));
+  if (errno != 0) folder.fail("write", name);
+  void* const memory =
+      mmap(nullptr, sizeof(Page), PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
+  if (memory == MAP_FAILED) folder.fail("map", name);
+  page_.reset(static_cast<Page*>(memory));
+
+  std::uint64_t format = 0;
+  if (!page_->format.compare_exchange_strong(format, format_1) && format != format_1) {
+    folder.fail_unknown_format(name);
+  }
+  // After a reboot `last` may be stale, and the ceiling is not.
+  if (const std::uint64_t boot = this_boot(); page_->boot != boot) {
+    raise(page_->last, page_->ceiling);
+    page_->boot = boot;
+  }
+}
+
+std::int64_t FenceCounter::next() {
+  // A mad clock must not use up the numbers.
+  raise(page_->last, std::min(wall_microseconds(), std::int64_t{1} << 52));
+  const std::int64_t number = ++page_->last;
+  if (number > page_->ceiling_on_disk) {
+    raise(page_->ceiling, number + headroom);
+    if (msync(page_.get(), sizeof(Page), MS_SYNC) != 0) folder_.fail("write", name);
+    raise(page_->ceiling_on_disk, number + headroom);
+  }
+  return number;
+}
+
+}  // namespace holdfast::locks::file

@@ -1,0 +1,44 @@
+// The folder of a file store. Failures throw ConfigError where the folder is unfit, and otherwise
+// (a full disk, too many open files) Unavailable.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <sys/types.h>
+
+#include "core/process.hpp"
+
+namespace holdfast::locks::file {
+
+class Folder {
+ public:
+  /// Makes the folder if it must.
+  explicit Folder(std::string path);
+
+  /// Makes the file if it must.
+  [[nodiscard]] core::Descriptor open(const std::string& name) const;
+  /// The names in the subfolder `within`, which may be empty, that end in `suffix`.
+  [[nodiscard]] std::vector<std::string> names(const std::string& within,
+                                               std::string_view suffix) const;
+  /// Whoever may write in the folder may use its files, whatever the umask, and nobody else.
+  [[nodiscard]] mode_t file_mode() const { return file_mode_; }
+  [[nodiscard]] int descriptor() const { return descriptor_.get(); }
+
+  /// Reports errno.
+  [[noreturn]] void fail(std::string_view action, std::string_view name) const;
+  [[noreturn]] void fail_unknown_format(std::string_view name) const;
+
+  static constexpr const char* clients = "clients";
+
+ private:
+  std::string path_;
+  core::Descriptor descriptor_;
+  mode_t file_mode_ = 0;
+};
+
+/// False once the file has been deleted.
+bool still_linked(const core::Descriptor& file);
+
+}  // namespace holdfast::locks::file

@@ -1,0 +1,120 @@
+#include "locks/stores/file/presence.hpp"
+
+#include <climits>
+#include <mutex>
+#include <random>
+#include <set>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/text.hpp"
+
+namespace holdfast::locks::file {
+namespace {
+
+constexpr std::string_view suffix = ".fifo";
+
+std::string name_of(ClientId client) {
+  return fmt::format("{}/{}{}", Folder::clients, client, suffix);
+}
+
+// A forked child that kept a FIFO open would keep its dead parent's locks.
+class OpenFifos {
+ public:
+  static OpenFifos& instance() {
+    static auto* const fifos = new OpenFifos;  // a Locks may outlive other statics
+    return *fifos;
+  }
+
+  std::mutex mutex;
+  std::set<int> descriptors;
+
+ private:
+  OpenFifos() {
+    pthread_atfork([] { instance().mutex.lock(); }, [] { instance().mutex.unlock(); },
+                   [] {
+                     for (const int descriptor : instance().descriptors) close(descriptor);
+                     instance().descriptors.clear();
+                     instance().mutex.unlock();
+                   });
+  }
+};
+
+ClientId new_id() {
+  std::random_device device;
+  return std::uniform_int_distribution<ClientId>{}(device);
+}
+
+}  // namespace
+
+Presence::Presence(const Folder& folder) : folder_{folder}, id_{new_id()} {
+  // It gets its name only once it is open, or it could be cleared as dead.
+  const std::string name = name_of(id_);
+  const std::string draft = name + ".new";
+  const int at = folder.descriptor();
+  if (mkfifoat(at, draft.c_str(), 0600) != 0) folder.fail("make", draft);
+  OpenFifos& fifos = OpenFifos::instance();
+  const std::scoped_lock lock{fifos.mutex};
+  fifo_ = core::Descriptor{openat(at, draft.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW)};
+  if (!fifo_ || fchmod(fifo_.get(), folder.file_mode()) != 0 ||
+      renameat(at, draft.c_str(), at, name.c_str()) != 0) {
+    const int cause = errno;
+    unlinkat(at, draft.c_str(), 0);
+    errno = cause;
+    folder.fail("open", draft);
+  }
+  fifos.descriptors.insert(fifo_.get());
+}
+
+Presence::~Presence() {
+  unlinkat(folder_.descriptor(), name_of(id_).c_str(), 0);
+  OpenFifos& fifos = OpenFifos::instance();
+  const std::scoped_lock lock{fifos.mutex};
+  fifos.descriptors.erase(fifo_.get());
+  fifo_ = {};
+}
+
+std::optional<std::vector<Ticket>> Presence::take_calls() const {
+  // A call is lost only to a full FIFO, and none is full with less than PIPE_BUF in it.
+  std::vector<Ticket> tickets(PIPE_BUF / sizeof(Ticket));
+  const ssize_t size = read(fifo_.get(), tickets.data(), PIPE_BUF);
+  if (size == PIPE_BUF) {
+    while (read(fifo_.get(), tickets.data(), PIPE_BUF) == PIPE_BUF) {
+    }
+    return std::nullopt;
+  }
+  tickets.resize(size < 0 ? 0 : static_cast<std::size_t>(size) / sizeof(Ticket));
+  return tickets;
+}
+
+core::Descriptor line_to(const Folder& folder, ClientId client) {
+  const std::string name = name_of(client);
+  core::Descriptor line{
+      openat(folder.descriptor(), name.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW)};
+  // Any other failure says nothing of the client, and must not be taken for its death.
+  if (!line && errno != ENXIO && errno != ENOENT) folder.fail("open", name);
+  return line;
+}
+
+void call(const Folder& folder, ClientId client, Ticket ticket) {
+  if (const core::Descriptor line = line_to(folder, client)) {
+    [[maybe_unused]] const ssize_t full_or_dead = write(line.get(), &ticket, sizeof ticket);
+  }
+}
+
+bool clear_dead_clients(const Folder& folder) {
+  bool found = false;
+  for (const std::string& name : folder.names(Folder::clients, suffix)) {
+    const auto client = core::parse_number<ClientId>(core::split_once(name, '.').first);
+    if (client && !line_to(folder, *client)) {
+      found |= unlinkat(folder.descriptor(), name_of(*client).c_str(), 0) == 0;
+    }
+  }
+  return found;
+}
+
+}  // namespace holdfast::locks::file

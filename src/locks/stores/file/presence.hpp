@@ -1,0 +1,45 @@
+// Each client of a folder keeps a FIFO open for reading. That one file tells the others whether it
+// lives (they can open it), tells them the moment that it dies (poll), and lets them wake it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "locks/store.hpp"
+#include "locks/stores/file/folder.hpp"
+
+namespace holdfast::locks::file {
+
+using ClientId = std::uint64_t;
+
+class Presence {
+ public:
+  explicit Presence(const Folder& folder);
+  ~Presence();
+  Presence(const Presence&) = delete;
+  Presence& operator=(const Presence&) = delete;
+
+  [[nodiscard]] ClientId id() const { return id_; }
+  [[nodiscard]] int descriptor() const { return fifo_.get(); }
+  [[nodiscard]] bool intact() const { return still_linked(fifo_); }
+
+  /// The tickets that others have asked this client to look at. Empty if some may be missing.
+  [[nodiscard]] std::optional<std::vector<Ticket>> take_calls() const;
+
+ private:
+  const Folder& folder_;
+  ClientId id_;
+  core::Descriptor fifo_;
+};
+
+/// Empty if the client is dead. Otherwise poll() reports POLLERR on it when the client dies.
+core::Descriptor line_to(const Folder& folder, ClientId client);
+
+/// Asks a client to look at its ticket. The calling thread must have SIGPIPE blocked.
+void call(const Folder& folder, ClientId client, Ticket ticket);
+
+/// Deletes the FIFOs of dead clients. False if there were none.
+bool clear_dead_clients(const Folder& folder);
+
+}  // namespace holdfast::locks::file

@@ -1,0 +1,152 @@
+#include "locks/stores/file/queue_file.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace holdfast::locks::file {
+namespace {
+
+bool in_use(const Record& record) { return record.format != 0; }
+
+Place place_of(const Record& record) { return {static_cast<Mode>(record.mode), record.permits}; }
+
+}  // namespace
+
+core::TimePoint Record::expires_at() const {
+  return expiry == 0 ? core::never : core::TimePoint{std::chrono::nanoseconds{expiry}};
+}
+
+void Record::expire_at(core::TimePoint time) {
+  expiry = time == core::never ? 0 : time.time_since_epoch().count();
+}
+
+// FNV-1a, because the name must be the same in every build.
+std::string QueueFile::name_for(std::string_view pool, std::string_view key) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const std::string_view part : {pool, std::string_view{":"}, key}) {
+    for (const char byte : part) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  }
+  return fmt::format("{:016x}{}", hash, suffix);
+}
+
+QueueFile::QueueFile(const Folder& folder, std::string name)
+    : folder_{folder}, name_{std::move(name)} {
+  struct stat status{};
+  do {  // until it is not a file that was deleted just before we locked it
+    file_ = folder.open(name_);
+    if (flock(file_.get(), LOCK_EX | LOCK_NB) != 0) {
+      if (errno == EWOULDBLOCK) return;
+      folder.fail("lock", name_);
+    }
+    if (fstat(file_.get(), &status) != 0) folder.fail("read", name_);
+  } while (status.st_nlink == 0);
+  load(static_cast<std::size_t>(status.st_size));
+  locked_ = true;
+}
+
+QueueFile::~QueueFile() {
+  if (!locked_) return;
+  if (unsaved_) records_[*unsaved_] = {};
+  if (std::ranges::none_of(records_, in_use)) unlinkat(folder_.descriptor(), name_.c_str(), 0);
+  flock(file_.get(), LOCK_UN);  // closing is not enough, if a child was forked meanwhile
+}
+
+void QueueFile::load(std::size_t size) {
+  records_.resize(size / sizeof(Record));
+  const std::size_t whole = records_.size() * sizeof(Record);
+  if (whole > 0 && std::cmp_not_equal(pread(file_.get(), records_.data(), whole, 0), whole)) {
+    folder_.fail("read", name_);
+  }
+  for (const Record& record : records_) {
+    if (in_use(record) && (record.format != Record::format_1 || record.mode > 2)) {
+      folder_.fail_unknown_format(name_);
+    }
+  }
+}
+
+void QueueFile::save(std::size_t position) {
+  const std::size_t slot = slots_[position];
+  const auto offset = static_cast<off_t>(slot * sizeof(Record));
+  if (pwrite(file_.get(), &records_[slot], sizeof(Record), offset) != sizeof(Record)) {
+    folder_.fail("write", name_);
+  }
+  if (unsaved_ == slot) unsaved_.reset();
+}
+
+std::vector<std::pair<std::string, std::string>> QueueFile::keys() const {
+  std::set<std::pair<std::string, std::string>> keys;
+  for (const Record& record : records_) {
+    if (in_use(record)) keys.emplace(record.pool.view(), record.key.view());
+  }
+  return {keys.begin(), keys.end()};
+}
+
+void QueueFile::select(std::string_view pool, std::string_view key) {
+  slots_.clear();
+  places_.clear();
+  for (std::size_t slot = 0; slot < records_.size(); ++slot) {
+    const Record& record = records_[slot];
+    if (in_use(record) && record.key.view() == key && record.pool.view() == pool) {
+      slots_.push_back(slot);
+    }
+  }
+  std::ranges::sort(slots_, {}, [&](std::size_t slot) { return records_[slot].order; });
+  for (const std::size_t slot : slots_) places_.push_back(place_of(records_[slot]));
+}
+
+std::optional<std::size_t> QueueFile::find(ClientId client, Ticket ticket) const {
+  for (std::size_t position = 0; position < size(); ++position) {
+    const Record& record = (*this)[position];
+    if (record.client == client && record.ticket == ticket) return position;
+  }
+  return std::nullopt;
+}
+
+void QueueFile::append(Record record) {
+  record.format = Record::format_1;
+  record.order = slots_.empty() ? 1 : records_[slots_.back()].order + 1;
+  const auto slot =
+      static_cast<std::size_t>(std::ranges::find_if_not(records_, in_use) - records_.begin());
+  if (slot == records_.size()) records_.emplace_back();
+  slots_.push_back(slot);
+  places_.push_back(place_of(record));
+  records_[slot] = record;
+  unsaved_ = slot;
+}
+
+void QueueFile::replace(std::size_t position, const Record& record) {
+  records_[slots_[position]] = record;
+  places_[position] = place_of(record);
+  save(position);
+}
+
+// Watchers are called first, so that a client killed between the two steps leaves none asleep.
+void QueueFile::erase(std::size_t position) {
+  call_watchers_of(position);
+  replace(position, Record{});
+  slots_.erase(slots_.begin() + static_cast<std::ptrdiff_t>(position));
+  places_.erase(places_.begin() + static_cast<std::ptrdiff_t>(position));
+}
+
+void QueueFile::make_reader(std::size_t position) {
+  call_watchers_of(position);
+  Record record = (*this)[position];
+  record.mode = static_cast<std::uint16_t>(Mode::read);
+  replace(position, record);
+}
+
+void QueueFile::call_watchers_of(std::size_t position) const {
+  for (std::size_t later = position + 1; later < size(); ++later) {
+    const Record& record = (*this)[later];
+    if (!record.held() && blockers_of(later).contains(position)) {
+      call(folder_, record.client, record.ticket);
+    }
+  }
+}
+
+}  // namespace holdfast::locks::file

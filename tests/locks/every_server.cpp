@@ -1,0 +1,141 @@
+// Faults on the link, on every store that has a server.
+#include "locks/helpers.hpp"
+
+namespace holdfast::test {
+namespace {
+
+template <class... Parameters, class... Arguments>
+void on_all(const RelayedUrl& link, void (Relay::*action)(Parameters...), Arguments... arguments) {
+  for (const auto& relay : link.relays) std::invoke(action, *relay, arguments...);
+}
+
+// Drops the reply to the piece with this number, counted from now.
+void drop_reply(const RelayedUrl& link, int number) {
+  const auto left = std::make_shared<std::atomic<int>>(number);
+  on_all(link, &Relay::judge, [left](std::string_view) {
+    return --*left == 0 ? Relay::Verdict::drop_reply : Relay::Verdict::pass;
+  });
+}
+
+}  // namespace
+
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(EveryServer);
+
+TEST_P(EveryServer, AHolderOnASilentLinkIsToldBeforeARivalIsGranted) {
+  const RelayedUrl link = backend.relayed();
+  const Client a{link.url, pool_name, {.lease = 2 * short_lease}};
+  const Client b{backend.url(), pool_name};
+  Guard guard = a.acquire("k");
+  const std::stop_token stop = guard.stop_token();
+  on_all(link, &Relay::silence);
+  const Guard next = b.acquire("k");
+  EXPECT_TRUE(stop.stop_requested());
+  EXPECT_FALSE(guard.held());
+
+  on_all(link, &Relay::heal);
+  EXPECT_THROW(guard.release(), LockLost);
+  EXPECT_FALSE(a.try_acquire("k"));
+  EXPECT_TRUE(next.held());
+}
+
+TEST_P(EveryServer, ADroppedReplyToAnAcquireOrReleaseTakesEffectOnce) {
+  const RelayedUrl link = backend.relayed();
+  const Client a{link.url, pool_name};
+  const Client b{backend.url(), pool_name};
+  for (const LockOptions& options : {LockOptions{}, {.mode = Mode::read}, {.permits = 1}}) {
+    for (const int piece : {1, 2}) {
+      a.acquire("warm").release();
+      drop_reply(link, piece);
+      Guard guard = a.acquire("k", options);
+      EXPECT_EQ(b.list("k").size(), 1U);
+      drop_reply(link, 1);
+      EXPECT_NO_THROW(guard.release());
+      EXPECT_GT(b.acquire("k", {.permits = options.permits, .wait = 10s}).fence(), guard.fence());
+      on_all(link, &Relay::heal);
+    }
+  }
+}
+
+TEST_P(EveryServer, AHoldSurvivesADroppedRenewalAndAShortOutage) {
+  constexpr auto lease = 2 * short_lease;
+  const RelayedUrl link = backend.relayed();
+  const Client a{link.url, pool_name, {.lease = lease}};
+  const Client b{backend.url(), pool_name};
+  Guard guard = a.acquire("k");
+  const auto renewed = [&] {
+    const auto before = guard.expires_at();
+    return eventually([&] { return guard.expires_at() != before; }) && guard.held();
+  };
+  drop_reply(link, 1);
+  ASSERT_TRUE(renewed());
+  ASSERT_TRUE(renewed());
+  std::this_thread::sleep_for(lease / 6);
+  on_all(link, &Relay::refuse);
+  std::this_thread::sleep_for(lease / 3);
+  on_all(link, &Relay::heal);
+  for (int i = 0; i < 12; ++i) ASSERT_TRUE(renewed());
+  EXPECT_FALSE(b.try_acquire("k"));
+  guard.release();
+}
+
+TEST_P(EveryServer, TheLeaseCountsFromWhenTheRequestWasSent) {
+  const RelayedUrl link = backend.relayed();
+  const Client a{link.url, pool_name, {.lease = 4s}};
+  a.acquire("warm").release();
+  on_all(link, &Relay::delay, 250ms);
+  const Guard guard = a.acquire("k");
+  EXPECT_LE(guard.expires_at(), std::chrono::steady_clock::now() - 500ms + 4s);
+  on_all(link, &Relay::heal);
+}
+
+TEST_P(EveryServer, AGrantThatArrivesAfterItsLeaseIsNotAHold) {
+  const RelayedUrl link = backend.relayed();
+  const Client a{link.url, pool_name};
+  a.acquire("warm").release();
+  on_all(link, &Relay::delay, 60ms);
+  EXPECT_THROW((void)a.acquire("k", {.lease = 100ms, .renew = false}), Unavailable);
+  on_all(link, &Relay::heal);
+}
+
+TEST_P(EveryServer, AWaiterRidesOutAnOutage) {
+  const RelayedUrl link = backend.relayed();
+  const Client a{link.url, pool_name};
+  const Client b{backend.url(), pool_name};
+  Guard guard = b.acquire("k");
+  auto waiter = acquire_later(a, "k");
+  ASSERT_TRUE(has_waiters(b, "k", 1));
+  on_all(link, &Relay::refuse);
+  guard.release();
+  EXPECT_TRUE(still_waiting(waiter, 500ms));
+  on_all(link, &Relay::heal);
+  EXPECT_TRUE(waiter.get().held());
+}
+
+TEST_P(EveryServer, WithoutItsServerStrictFailsAndBestEffortDegrades) {
+  const RelayedUrl link = backend.relayed();
+  const Client a{link.url, pool_name, {.lease = short_lease}};
+  const Client b{backend.url(), pool_name};
+  const Guard theirs = b.acquire("theirs");
+  auto saw_a_holder = acquire_later(a, "theirs", {.wait = 4s, .policy = Policy::best_effort});
+  ASSERT_TRUE(has_waiters(b, "theirs", 1));
+  const auto leave_by_exception = [&] {
+    const Guard guard = a.acquire("own");
+    on_all(link, &Relay::refuse);
+    throw std::range_error{"from the work"};
+  };
+  EXPECT_THROW(leave_by_exception(), std::range_error);
+
+  EXPECT_THROW(a.run("k", {.wait = forever}, [] { ADD_FAILURE() << "it ran"; }), Unavailable);
+  EXPECT_THROW((void)a.try_acquire("k"), Unavailable);
+  EXPECT_THROW((void)saw_a_holder.get(), Unavailable);
+  const Guard degraded = a.acquire("k", {.policy = Policy::best_effort});
+  EXPECT_TRUE(degraded.held() && degraded.degraded());
+  EXPECT_ERROR(degraded.fence(), Unavailable, "no fence");
+  EXPECT_FALSE(a.try_acquire("k", {.policy = Policy::best_effort}));
+
+  on_all(link, &Relay::heal);
+  EXPECT_TRUE(
+      eventually([&] { return !a.acquire("later", {.policy = Policy::best_effort}).degraded(); }));
+}
+
+}  // namespace holdfast::test

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include <holdfast/locks.hpp>
+
+#include "locks/backend.hpp"
+#include "support/eventually.hpp"
+#include "support/expect.hpp"
+
+namespace holdfast::test {
+
+using namespace std::chrono_literals;
+
+/// A Locks of its own, as a second process would have, with the test's pool.
+struct Client : Pool {
+  Client(const std::string& url, const std::string& pool, const LockOptions& options = {})
+      : Client{Locks{url, patient(options)}, pool} {}
+
+  Locks locks;
+
+ private:
+  Client(Locks&& own, const std::string& pool) : Pool{own.pool(pool)}, locks{std::move(own)} {
+    locks.observe([](const LockEvent&) {});
+  }
+
+  // Not re-entrant, so that one thread can play several parts.
+  static LockOptions patient(LockOptions options) {
+    options.wait = options.wait.value_or(patience);
+    options.reentrant = options.reentrant.value_or(false);
+    return options;
+  }
+};
+
+inline std::future<Guard> acquire_later(const Pool& pool, const std::string& key,
+                                        const LockOptions& options = {}) {
+  return std::async(std::launch::async, [=] { return pool.acquire(key, options); });
+}
+
+template <class Result>
+bool still_waiting(const std::future<Result>& result, std::chrono::milliseconds time = 100ms) {
+  return result.wait_for(time) == std::future_status::timeout;
+}
+
+/// Waits until `pool` lists this many waiters for the key.
+[[nodiscard]] inline bool has_waiters(const Pool& pool, const std::string& key, int count) {
+  return eventually([&] {
+    return std::ranges::count(pool.list(key), LockInfo::State::waiting, &LockInfo::state) == count;
+  });
+}
+
+/// Runs `body(index)` on this many threads at once.
+template <class Body>
+void on_threads(int count, Body body) {
+  std::vector<std::future<void>> threads;
+  threads.reserve(static_cast<std::size_t>(count));
+  for (int i = 0; i < count; ++i) threads.push_back(std::async(std::launch::async, body, i));
+  for (auto& thread : threads) thread.get();
+}
+
+}  // namespace holdfast::test
