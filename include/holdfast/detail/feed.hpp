@@ -1,0 +1,162 @@
+// Not API. Every form of fan-out is one stream: items are taken from a range, run, and delivered
+// in order to a sink. A Feed hides their types from the compiled library, which drives it.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <stop_token>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <holdfast/outcome.hpp>
+
+namespace holdfast::detail {
+
+enum class Form { all_or_nothing, settled, stream };
+
+struct Item : ItemEvent {
+  Item* next = nullptr;
+  bool finished = false;
+};
+
+/// `run` may be called on many threads at once, and the rest on one at a time.
+class Feed {
+ public:
+  Feed() = default;
+  Feed(const Feed&) = delete;
+  Feed& operator=(const Feed&) = delete;
+  virtual ~Feed() = default;
+
+  /// Moves on to the next element. False at the end.
+  virtual bool advance() = 0;
+  /// The item for that element, which lives until it is delivered. Null for a gap in the input.
+  virtual Item* take() = 0;
+  /// Runs the task or the parser. False if its result cannot be trusted, because it was stopped.
+  virtual bool run(Item& item, const std::stop_token& stop) = 0;
+  /// Gives the oldest item to the sink.
+  virtual void deliver() = 0;
+};
+
+/// An element of `Range`: its address where that stays valid, and otherwise a copy.
+template <class Range>
+class Element {
+  using Reference = std::ranges::range_reference_t<Range>;
+  static constexpr bool in_place =
+      std::ranges::forward_range<Range> && std::is_lvalue_reference_v<Reference>;
+
+ public:
+  using Type = std::conditional_t<in_place, std::remove_reference_t<Reference>,
+                                  std::ranges::range_value_t<Range>>;
+
+  explicit Element(Reference element) : held_(std::forward<Reference>(element)) {}
+  Type& get() { return held_; }
+
+ private:
+  std::conditional_t<in_place, std::reference_wrapper<Type>, Type> held_;
+};
+
+/// Calls `function`, with `stop` as its last argument if it takes one.
+template <class Function, class... Arguments>
+auto call_with_stop(Function& function, const std::stop_token& stop, Arguments&... arguments) {
+  if constexpr (std::is_invocable_v<Function&, Arguments&..., const std::stop_token&>) {
+    return std::invoke(function, arguments..., stop);
+  } else {
+    return std::invoke(function, arguments...);
+  }
+}
+
+template <class Function, class... Arguments>
+using ResultOf = decltype(call_with_stop(std::declval<Function&>(), std::stop_token{},
+                                         std::declval<Arguments&>()...));
+
+template <class Value, class Function>
+void store(std::optional<Value>& value, const Function& function) {
+  if constexpr (std::is_void_v<decltype(function())>) {
+    function();
+    value.emplace();
+  } else {
+    value.emplace(function());
+  }
+}
+
+/// A `Slot` is an Item that is made from an element and has `Result`, `input()`, `value` and
+/// `run(function, stop)`. The other three types may be references.
+template <class Slot, class Range, class Function, class Sink>
+class RangeFeed final : public Feed {
+ public:
+  RangeFeed(Range range, Function function, Sink sink)
+      : range_{std::forward<Range>(range)},
+        function_{std::forward<Function>(function)},
+        sink_{std::forward<Sink>(sink)} {}
+
+  bool advance() override {
+    if (position_) {
+      ++*position_;
+    } else {
+      position_.emplace(std::ranges::begin(range_));
+    }
+    return *position_ != std::ranges::end(range_);
+  }
+
+  Item* take() override {
+    Slot& slot = slots_.emplace_back(**position_);
+    if (!slot.is_gap()) return &slot;
+    slots_.pop_back();
+    return nullptr;
+  }
+
+  bool run(Item& item, const std::stop_token& stop) override {
+    return static_cast<Slot&>(item).run(function_, stop);
+  }
+
+  void deliver() override {
+    Slot& slot = slots_.front();
+    Outcome<typename Slot::Result> outcome{std::move(static_cast<ItemReport&>(slot)),
+                                           std::move(slot.value)};
+    if constexpr (std::is_invocable_v<Sink&, decltype(outcome)>) {
+      sink_(std::move(outcome));
+    } else {
+      sink_(slot.input(), std::move(outcome));
+    }
+    slots_.pop_front();
+  }
+
+ private:
+  Range range_;
+  Function function_;
+  Sink sink_;
+  std::optional<std::ranges::iterator_t<Range>> position_;
+  std::deque<Slot> slots_;
+};
+
+/// The sink of fan_out.
+template <class T>
+struct Values {
+  std::vector<T> list;
+
+  void operator()(Outcome<T>&& outcome) {
+    if (outcome.ok()) list.push_back(std::move(outcome.value()));
+  }
+  std::vector<T> take() { return std::move(list); }
+};
+
+template <>
+struct Values<void> {
+  void operator()(Outcome<void>&& /*outcome*/) {}
+  void take() {}
+};
+
+/// The sink of fan_out_settled.
+template <class T>
+struct Outcomes {
+  std::vector<Outcome<T>> list;
+
+  void operator()(Outcome<T>&& outcome) { list.push_back(std::move(outcome)); }
+  std::vector<Outcome<T>> take() { return std::move(list); }
+};
+
+}  // namespace holdfast::detail

@@ -1,0 +1,295 @@
+// Many HTTP requests at once, on shared connections and with no thread per request.
+//
+// The calls are those of Executor. They take a range of Request, or of URLs. A parser turns a
+// Response into a result, and without one the Response is the result. Parsers and callbacks run
+// one at a time per call, on the caller's thread. A request that does not succeed throws:
+//
+//   HttpError        a status of 400 or more, a body past the limit, or a bad redirect
+//   Unavailable      no connection, or one that broke
+//   TimedOut         the request's or the call's timeout passed
+//   Cancelled        the stop token fired
+//   OutcomeUnknown   in place of the three above, once a request that writes has been sent
+//   ConfigError      a certificate cannot be verified or used
+//   InvalidArgument  see validate()
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <holdfast/fanout.hpp>
+
+namespace holdfast {
+
+/// Names with values, in order.
+using Fields = std::vector<std::pair<std::string, std::string>>;
+
+struct Request {
+  std::string url{};
+  std::string method{};  // GET if left out, or POST with a body
+  Fields query{};        // escaped, and added to the URL's own
+  Fields headers{};      // they do not follow a redirect to another origin
+  std::string body{};
+  std::optional<Duration> timeout{};
+  std::optional<int> retries{};
+  /// Whether it may be sent twice. By default GET, HEAD, OPTIONS, TRACE, PUT and DELETE may.
+  std::optional<bool> idempotent{};
+};
+
+/// Throws InvalidArgument for what would not be sent: a URL that is not http or https, or a
+/// malformed method or header.
+void validate(const Request& request);
+
+struct Response {
+  int status = 0;
+  Fields headers{};
+  std::string body{};  // decompressed
+  std::string url{};   // after redirects
+  int attempts = 0;
+
+  /// The first header with this name, in any case.
+  [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const;
+};
+
+/// The server said no.
+class HttpError : public Error {
+ public:
+  HttpError(const std::string& message, Response response)
+      : Error{message}, response_{std::make_shared<Response>(std::move(response))} {}
+
+  [[nodiscard]] int status() const noexcept { return response_->status; }
+  [[nodiscard]] const Response& response() const noexcept { return *response_; }
+
+ private:
+  std::shared_ptr<const Response> response_;
+};
+
+struct HttpOptions {
+  /// The most requests in flight, over all calls.
+  int limit{64};
+  /// For a request with its redirects and retries. Time in the queue does not count.
+  Duration timeout{std::chrono::seconds{30}};
+  /// Repeats of an idempotent request after a broken connection, or 408, 429, 500 or 502 to 504.
+  int retries{};
+  /// In bytes, after decompression.
+  std::size_t max_body{std::size_t{64} << 20};
+  /// With 0, a redirect is returned as the response.
+  int max_redirects{10};
+  /// For each request that has no header of the same name.
+  Fields headers{};
+  std::string ca_file{};    // PEM; trusted in place of the system's authorities
+  std::string cert_file{};  // PEM; the client's certificate
+  std::string key_file{};   // PEM; its key, unless cert_file holds it
+};
+
+namespace detail {
+
+struct HttpItem : Item {
+  const Request* request = nullptr;
+  Response response;
+};
+
+struct NoParser {
+  Response operator()(Response&& response) const { return std::move(response); }
+};
+
+template <class Parser>
+concept ResponseParser = std::is_invocable_v<Parser&, Response>;
+
+template <class Parser>
+using Parsed = std::remove_cvref_t<std::invoke_result_t<Parser&, Response>>;
+
+template <class Range, class Parser>
+struct RequestSlot : HttpItem {
+  using Input = typename Element<Range>::Type;
+  using Result = Parsed<Parser>;
+  static constexpr bool is_url = std::is_convertible_v<Input&, std::string_view>;
+
+  explicit RequestSlot(std::ranges::range_reference_t<Range> from)
+      : element{std::forward<decltype(from)>(from)} {
+    if constexpr (is_url) {
+      made.url = std::string_view{input()};
+      request = &made;
+    } else if constexpr (std::is_same_v<std::remove_const_t<Input>, std::optional<Request>>) {
+      if (input()) request = &*input();
+    } else {
+      request = &input();
+    }
+  }
+
+  [[nodiscard]] bool is_gap() const { return request == nullptr; }
+  Input& input() { return element.get(); }
+
+  bool run(Parser& parser, const std::stop_token& /*stop*/) {
+    Response whole = std::move(response);  // freed as soon as it is parsed
+    store(value, [&] { return std::invoke(parser, std::move(whole)); });
+    return true;
+  }
+
+  Element<Range> element;
+  [[no_unique_address]] std::conditional_t<is_url, Request, std::monostate> made;
+  std::optional<ValueOf<Result>> value;
+};
+
+/// Pending, apart from its results.
+class PendingCall {
+ public:
+  struct State;
+
+  explicit PendingCall(std::unique_ptr<State> state);
+  PendingCall(PendingCall&& other) noexcept;
+  PendingCall& operator=(PendingCall&& other) noexcept;
+  /// Cancels, and waits until the transfers are closed and no callback runs on another thread.
+  ~PendingCall();
+
+  /// Whether get() would return or throw at once.
+  [[nodiscard]] bool ready() const;
+  /// Returns at once. get() then throws Cancelled, unless the call had ended.
+  void cancel();
+  /// Calls `done` once the call is ready, or here and now if it is. It may call get(), and may
+  /// destroy this object. Destroying this object first withdraws it. What it throws is dropped.
+  void on_done(std::function<void()> done);
+
+ protected:
+  void claim_results();
+
+ private:
+  [[nodiscard]] State& state() const;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace detail
+
+/// A fan-out that runs in the background. Destroying it cancels the call.
+template <class T>
+class [[nodiscard]] Pending : public detail::PendingCall {
+ public:
+  /// Waits, and then returns or throws as fan_out does. The results can be taken once.
+  [[nodiscard]] auto get() {
+    const auto values = values_;  // on_done may destroy this object meanwhile
+    claim_results();
+    return values->take();
+  }
+
+ private:
+  friend class Http;
+
+  Pending(PendingCall call, std::shared_ptr<detail::Values<T>> values)
+      : PendingCall{std::move(call)}, values_{std::move(values)} {}
+
+  std::shared_ptr<detail::Values<T>> values_;
+};
+
+/// An HTTP client for a whole service. Its limit is dealt fairly among the calls that are waiting.
+/// It must outlive its blocking calls. Destroying it cancels the pending ones.
+class Http {
+  using Braced = std::initializer_list<Request>;
+
+ public:
+  /// Throws ConfigError if a file cannot be read, or if holdfast was built without libcurl.
+  explicit Http(const HttpOptions& options = {});
+  ~Http();
+  Http(const Http&) = delete;
+  Http& operator=(const Http&) = delete;
+
+  [[nodiscard]] Response send(const Request& request, const FanOutOptions& options = {});
+
+  /// See Executor::fan_out. A failure closes the other transfers. If any request is malformed,
+  /// none is sent.
+  template <std::ranges::input_range Range = Braced, detail::ResponseParser Parser>
+  [[nodiscard]] auto fan_out(Range&& requests, Parser&& parser, const FanOutOptions& options = {}) {
+    detail::Values<detail::Parsed<Parser>> values;
+    drive(requests, parser, values, detail::Form::all_or_nothing, options);
+    return values.take();
+  }
+  template <std::ranges::input_range Range = Braced>
+  [[nodiscard]] std::vector<Response> fan_out(Range&& requests, const FanOutOptions& options = {}) {
+    return fan_out(requests, detail::NoParser{}, options);
+  }
+
+  /// See Executor::fan_out_settled.
+  template <std::ranges::input_range Range = Braced, detail::ResponseParser Parser>
+  [[nodiscard]] auto fan_out_settled(Range&& requests, Parser&& parser,
+                                     const FanOutOptions& options = {}) {
+    detail::Outcomes<detail::Parsed<Parser>> outcomes;
+    drive(requests, parser, outcomes, detail::Form::settled, options);
+    return outcomes.take();
+  }
+  template <std::ranges::input_range Range = Braced>
+  [[nodiscard]] std::vector<Outcome<Response>> fan_out_settled(Range&& requests,
+                                                               const FanOutOptions& options = {}) {
+    return fan_out_settled(requests, detail::NoParser{}, options);
+  }
+
+  /// See Executor::for_each. Nothing is delivered while the range waits for input, so such a range
+  /// can hold std::optional<Request>, and yield an empty one after each short wait in vain.
+  template <std::ranges::input_range Range = Braced, detail::ResponseParser Parser, class Sink>
+    requires(!std::is_convertible_v<Sink, FanOutOptions>)
+  void for_each(Range&& requests, Parser&& parser, Sink&& sink, const FanOutOptions& options = {}) {
+    drive(requests, parser, sink, detail::Form::stream, options);
+  }
+  template <std::ranges::input_range Range = Braced, class Sink>
+  void for_each(Range&& requests, Sink&& sink, const FanOutOptions& options = {}) {
+    for_each(requests, detail::NoParser{}, sink, options);
+  }
+
+  /// As fan_out, but returns at once. The parser and the callbacks run on a thread of this Http,
+  /// or on one that waits in get().
+  template <detail::ResponseParser Parser>
+  auto start(std::vector<Request> requests, Parser parser, const FanOutOptions& options = {}) {
+    using Range = std::vector<Request>;
+    using Result = detail::Parsed<Parser>;
+    auto values = std::make_shared<detail::Values<Result>>();
+    auto sink = [values](Outcome<Result>&& outcome) { (*values)(std::move(outcome)); };
+    auto feed = std::make_unique<
+        detail::RangeFeed<detail::RequestSlot<Range, Parser>, Range, Parser, decltype(sink)>>(
+        std::move(requests), std::move(parser), std::move(sink));
+    return Pending<Result>{launch(std::move(feed), is_parser<Parser>, options), std::move(values)};
+  }
+  template <std::ranges::input_range Range, detail::ResponseParser Parser>
+    requires(!std::is_same_v<std::remove_cvref_t<Range>, std::vector<Request>>)
+  auto start(Range&& requests, Parser parser, const FanOutOptions& options = {}) {
+    std::vector<Request> copies;
+    for (auto&& element : requests) {
+      const detail::RequestSlot<Range, Parser> slot{std::forward<decltype(element)>(element)};
+      if (!slot.is_gap()) copies.push_back(*slot.request);
+    }
+    return start(std::move(copies), std::move(parser), options);
+  }
+  template <std::ranges::input_range Range = Braced>
+  Pending<Response> start(Range&& requests, const FanOutOptions& options = {}) {
+    return start(std::forward<Range>(requests), detail::NoParser{}, options);
+  }
+
+  /// Hears of each request of later calls, where their callbacks run. What it throws is dropped.
+  void observe(ItemObserver observer);
+
+ private:
+  template <class Parser>
+  static constexpr bool is_parser = !std::is_same_v<Parser, detail::NoParser>;
+
+  template <class Range, class Parser, class Sink>
+  void drive(Range& requests, Parser& parser, Sink& sink, detail::Form form,
+             const FanOutOptions& options) {
+    detail::RangeFeed<detail::RequestSlot<Range, Parser>, Range&, Parser&, Sink&> feed{
+        requests, parser, sink};
+    run(feed, form, is_parser<Parser>, options);
+  }
+
+  void run(detail::Feed& feed, detail::Form form, bool has_parser, const FanOutOptions& options);
+  detail::PendingCall launch(std::unique_ptr<detail::Feed> feed, bool has_parser,
+                             const FanOutOptions& options);
+
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,244 @@
+#include "fanout/call.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include <holdfast/errors.hpp>
+
+namespace holdfast::fanout {
+namespace {
+
+// How far a stream reads ahead, in limits: enough for the rest to go on beside a slower item.
+constexpr std::size_t window = 4;
+
+int checked_limit(int limit) {
+  if (limit < 1) {
+    throw InvalidArgument{fmt::format("a fan-out's limit is {}; it must be at least 1", limit)};
+  }
+  return limit;
+}
+
+template <class Type>
+bool is(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const Type&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+std::chrono::nanoseconds clock_reading() { return core::Clock::now().time_since_epoch(); }
+
+}  // namespace
+
+Hub::Hub(int limit) : scheduler{checked_limit(limit)} {}
+
+void Hub::observe(ItemObserver replacement) {
+  auto shared =
+      replacement ? std::make_shared<const ItemObserver>(std::move(replacement)) : nullptr;
+  const std::scoped_lock lock{mutex};
+  observer.swap(shared);
+}
+
+core::TimePoint Hub::expire(Lock& lock) {
+  while (!deadlines.empty()) {
+    const auto [deadline, call] = *deadlines.begin();
+    if (deadline > core::Clock::now()) return deadline;
+    call->forget_deadline();
+    call->halt_as_late(lock);
+  }
+  return core::never;
+}
+
+Call::Call(Hub& hub, detail::Feed& feed, Form form, FanOutOptions options)
+    : hub_{hub},
+      feed_{feed},
+      form_{form},
+      options_{std::move(options)},
+      limit_{static_cast<std::size_t>(std::min(
+          checked_limit(options_.limit.value_or(hub.scheduler.limit())), hub.scheduler.limit()))},
+      deadline_{options_.timeout == forever ? core::never
+                                            : core::after(core::Clock::now(), options_.timeout)} {}
+
+Lock Call::open() {
+  if (form_ != Form::stream) {
+    while (feed_.advance()) {
+      Item* const item = feed_.take();
+      if (item == nullptr) continue;
+      if (form_ == Form::all_or_nothing) vet(*item);
+      append(*item);
+    }
+    input_ended_ = true;
+  }
+  if (options_.stop.stop_possible()) on_stop_.emplace(options_.stop.token(), OnStop{this});
+
+  Lock lock{hub_.mutex};
+  observer_ = hub_.observer;
+  if (deadline_ != core::never) {
+    if (deadline_ <= core::Clock::now()) {
+      halt_as_late(lock);
+    } else {
+      timer_ = hub_.deadlines.emplace(deadline_, this);
+    }
+  }
+  update_wish();
+  return lock;
+}
+
+void Call::append(Item& item) {
+  item.index = pulled_++;
+  (oldest_ == nullptr ? oldest_ : newest_->next) = &item;
+  newest_ = &item;
+  if (unstarted_ == nullptr) unstarted_ = &item;
+}
+
+bool Call::pump(Lock& lock) {
+  if (form_ != Form::stream || sink_error_) return false;
+  if (oldest_ != nullptr && oldest_->finished) {
+    Item& item = *std::exchange(oldest_, oldest_->next);
+    ++delivered_;
+    sink_error_ = unlocked(lock, [&] { deliver(item); });
+    if (sink_error_) halt(lock, std::make_exception_ptr(Cancelled{"the fan-out's sink failed"}));
+    return true;
+  }
+  if (input_ended_ || halted() || pulled_ - delivered_ >= window * limit_) return false;
+  pull(lock);
+  return true;
+}
+
+void Call::pull(Lock& lock) {
+  bool more = true;
+  Item* item = nullptr;
+  const std::exception_ptr error = unlocked(lock, [&] {
+    more = feed_.advance();
+    if (more) item = feed_.take();
+  });
+  if (error) stop(lock, error, std::make_exception_ptr(Cancelled{"the fan-out's input failed"}));
+  if (item != nullptr) append(*item);
+  input_ended_ = !more;
+  update_wish();
+}
+
+void Call::deliver(Item& item) {
+  if (item.state == ItemState::not_started) item.error = excuse_;
+  if (observer_) {
+    try {
+      (*observer_)(item);
+    } catch (...) {
+      // Metrics must not change a call's outcome.
+    }
+  }
+  feed_.deliver();
+}
+
+bool Call::drained() const { return active_ == 0 && input_ended_ && unstarted_ == nullptr; }
+
+bool Call::over() const { return halted() ? active_ == 0 : drained(); }
+
+std::exception_ptr Call::close(Lock& lock) {
+  forget_deadline();
+  lock.unlock();
+  on_stop_.reset();
+  if (sink_error_) return sink_error_;
+  try {
+    while (oldest_ != nullptr) deliver(*std::exchange(oldest_, oldest_->next));
+  } catch (...) {
+    return std::current_exception();
+  }
+  return form_ == Form::settled ? nullptr : reason_;
+}
+
+bool Call::can_start() const { return unstarted_ != nullptr && active_ < limit_ && !halted(); }
+
+Item& Call::start() {
+  Item& item = *std::exchange(unstarted_, unstarted_->next);
+  ++active_;
+  if (observer_) item.duration = -clock_reading();
+  update_wish();
+  return item;
+}
+
+void Call::perform(Lock& lock, Item& item, const std::stop_token& stop) {
+  bool whole = true;
+  std::exception_ptr error = unlocked(lock, [&] { whole = feed_.run(item, stop); });
+  if (judge(lock, item, whole ? std::move(error) : excuse_)) report(lock, item);
+  finish(item);
+}
+
+bool Call::judge(Lock& lock, Item& item, std::exception_ptr error) {
+  if (observer_) item.duration += clock_reading();
+  // A task may have seen the caller's token fire before this call's own callback has run.
+  if (!halted() && options_.stop.stop_requested()) halt_as_cancelled(lock);
+  item.error = std::move(error);
+  if (!item.error) {
+    item.state = ItemState::ok;
+    return false;
+  }
+  if (halted() && (item.error == excuse_ || is<Cancelled>(item.error))) {
+    item.state = ItemState::cancelled;
+    return false;
+  }
+  if (halted() && is<OutcomeUnknown>(item.error)) {
+    item.state = ItemState::cancelled;
+    // TimedOut and Cancelled would say that nothing was written.
+    if (reason_ == excuse_) reason_ = item.error;
+  } else {
+    item.state = ItemState::failed;
+    if (!halted() && (form_ == Form::all_or_nothing || options_.fail_fast)) {
+      const auto excuse = fmt::format("stopped because item {} of the fan-out failed", item.index);
+      stop(lock, item.error, std::make_exception_ptr(Cancelled{excuse}));
+    }
+  }
+  return options_.on_error != nullptr;
+}
+
+void Call::report(Lock& lock, const Item& item) {
+  unlocked(lock, [&] {
+    const std::scoped_lock one_at_a_time{reporting_};
+    options_.on_error(item);
+  });
+}
+
+void Call::finish(Item& item) {
+  item.finished = true;
+  --active_;
+  update_wish();
+  if (over() || (form_ == Form::stream && &item == oldest_)) notify();
+}
+
+void Call::halt(Lock& lock, std::exception_ptr reason) { stop(lock, reason, reason); }
+
+void Call::stop(Lock& lock, std::exception_ptr reason, std::exception_ptr excuse) {
+  if (halted() || drained()) return;
+  reason_ = std::move(reason);
+  excuse_ = std::move(excuse);
+  update_wish();
+  notify();
+  interrupt(lock);
+}
+
+void Call::halt_as_cancelled(Lock& lock) {
+  halt(lock, std::make_exception_ptr(Cancelled{"the fan-out was cancelled by its stop token"}));
+}
+
+void Call::halt_as_late(Lock& lock) {
+  halt(lock,
+       std::make_exception_ptr(TimedOut{fmt::format(
+           "the fan-out did not finish within its timeout of {}", to_string(options_.timeout))}));
+}
+
+void Call::forget_deadline() {
+  if (timer_) hub_.deadlines.erase(*timer_);
+  timer_.reset();
+}
+
+void Call::OnStop::operator()() const {
+  Lock lock{call->hub_.mutex};
+  call->halt_as_cancelled(lock);
+}
+
+}  // namespace holdfast::fanout

@@ -1,0 +1,147 @@
+// The life of one fan-out, for Executor and Http alike: which item starts next, what ends the call,
+// and what its caller is told. The subclass runs the items.
+//
+// An item is pulled from the feed, started, judged, finished, and delivered in input order. The
+// hub's mutex guards everything. A function that takes the Lock may release it to run user code.
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <exception>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+
+#include <holdfast/detail/feed.hpp>
+
+#include "core/wait.hpp"
+#include "fanout/scheduler.hpp"
+
+namespace holdfast::fanout {
+
+class Call;
+using detail::Form;
+using detail::Item;
+using Lock = std::unique_lock<std::mutex>;
+
+/// Runs `body` with the lock released, and gives what it threw.
+template <class Body>
+std::exception_ptr unlocked(Lock& lock, const Body& body) {
+  std::exception_ptr error;
+  lock.unlock();
+  try {
+    body();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  lock.lock();
+  return error;
+}
+
+/// What the calls of one Executor or Http share.
+struct Hub {
+  explicit Hub(int limit);
+
+  void observe(ItemObserver replacement);
+  /// Halts the calls whose timeout has passed, and gives the next deadline.
+  core::TimePoint expire(Lock& lock);
+
+  std::mutex mutex;
+  Scheduler scheduler;
+  std::multimap<core::TimePoint, Call*> deadlines;
+  std::shared_ptr<const ItemObserver> observer;
+};
+
+class Call : public Scheduler::Share {
+ public:
+  Call(Hub& hub, detail::Feed& feed, Form form, FanOutOptions options);
+  virtual ~Call() = default;
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  /// Reads the whole input unless this is a stream, and joins the hub. Throws only before that.
+  [[nodiscard]] Lock open();
+  /// Delivers or pulls one item of a stream. False if neither can be done now.
+  bool pump(Lock& lock);
+  /// Whether nothing runs and nothing more will.
+  [[nodiscard]] bool over() const;
+  /// Leaves the hub, releases the lock and delivers what is left. Gives what the call throws.
+  [[nodiscard]] std::exception_ptr close(Lock& lock);
+
+  [[nodiscard]] bool can_start() const;
+  Item& start();
+  /// Runs a started item's task or parser, then judges, reports and finishes it.
+  void perform(Lock& lock, Item& item, const std::stop_token& stop);
+  /// Sets an item's state, and halts the call if it should. True if report() is due.
+  bool judge(Lock& lock, Item& item, std::exception_ptr error);
+  void report(Lock& lock, const Item& item);
+  void finish(Item& item);
+
+  /// Starts nothing more, and interrupts what runs. The first reason stands. Unless one of its
+  /// items is unfinished, the call may be gone when this returns.
+  void halt(Lock& lock, std::exception_ptr reason);
+  [[nodiscard]] bool halted() const { return excuse_ != nullptr; }
+  /// The error of the items that the halt cut short.
+  [[nodiscard]] const std::exception_ptr& excuse() const { return excuse_; }
+  [[nodiscard]] core::TimePoint deadline() const { return deadline_; }
+
+ protected:
+  /// Throws if an item should keep a fan_out from starting at all.
+  virtual void vet(const Item& /*item*/) const {}
+  virtual void interrupt(Lock& lock) = 0;
+  /// pump(), over() or can_start() may have a new answer.
+  virtual void notify() { changed_.notify_all(); }
+  [[nodiscard]] virtual bool wants_slot() const { return can_start(); }
+  void update_wish() { hub_.scheduler.want(*this, wants_slot()); }
+
+  [[nodiscard]] Hub& hub() const { return hub_; }
+  [[nodiscard]] detail::Feed& feed() const { return feed_; }
+  [[nodiscard]] Form form() const { return form_; }
+  void await_change(Lock& lock) { changed_.wait(lock); }
+
+ private:
+  friend Hub;
+
+  struct OnStop {
+    Call* call;
+    void operator()() const;
+  };
+
+  void append(Item& item);
+  void pull(Lock& lock);
+  void deliver(Item& item);
+  void stop(Lock& lock, std::exception_ptr reason, std::exception_ptr excuse);
+  void halt_as_cancelled(Lock& lock);
+  void halt_as_late(Lock& lock);
+  void forget_deadline();
+  [[nodiscard]] bool drained() const;
+
+  Hub& hub_;
+  detail::Feed& feed_;
+  const Form form_;
+  const FanOutOptions options_;
+  const std::size_t limit_;
+  const core::TimePoint deadline_;
+  std::shared_ptr<const ItemObserver> observer_;
+
+  // One list of the items that have been pulled and not yet delivered.
+  Item* oldest_ = nullptr;
+  Item* unstarted_ = nullptr;
+  Item* newest_ = nullptr;
+  std::size_t pulled_ = 0;
+  std::size_t delivered_ = 0;
+  std::size_t active_ = 0;  // started and not finished
+  bool input_ended_ = false;
+
+  std::exception_ptr reason_;
+  std::exception_ptr excuse_;
+  std::exception_ptr sink_error_;
+  std::optional<decltype(Hub::deadlines)::iterator> timer_;
+  std::condition_variable changed_;
+  std::mutex reporting_;
+  std::optional<std::stop_callback<OnStop>> on_stop_;
+};
+
+}  // namespace holdfast::fanout

@@ -1,0 +1,341 @@
+// The transport on libcurl's multi interface, driven by epoll.
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <new>
+#include <span>
+
+#include <curl/curl.h>
+#include <fmt/core.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include "core/process.hpp"
+#include "core/text.hpp"
+#include "fanout/request.hpp"
+#include "fanout/transport.hpp"
+
+namespace holdfast::fanout {
+namespace {
+
+constexpr std::size_t most_header_bytes = std::size_t{256} << 10;
+
+template <auto Free>
+struct Freer {
+  void operator()(auto* pointer) const { Free(pointer); }
+};
+
+template <class T>
+T* allocated(T* pointer) {
+  if (pointer == nullptr) throw std::bad_alloc{};
+  return pointer;
+}
+
+Fault fault_of(CURLcode code) {
+  switch (code) {
+    case CURLE_URL_MALFORMAT:
+      return Fault::malformed;
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CERTPROBLEM:
+    case CURLE_SSL_CACERT_BADFILE:
+    case CURLE_SSL_CLIENTCERT:
+      return Fault::tls;
+    case CURLE_BAD_CONTENT_ENCODING:
+      return Fault::undecodable;
+    default:
+      return Fault::network;
+  }
+}
+
+/// An easy handle, which serves one exchange after another.
+class Easy {
+ public:
+  explicit Easy(const HttpOptions& options) : max_body_{options.max_body} {
+    set(CURLOPT_PRIVATE, this);
+    set(CURLOPT_ERRORBUFFER, error_.data());
+    set(CURLOPT_PROTOCOLS_STR, "http,https");
+    set(CURLOPT_USERAGENT, "holdfast");
+    set(CURLOPT_ACCEPT_ENCODING, "");
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_TCP_KEEPALIVE, 1L);
+    set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    set(CURLOPT_BUFFERSIZE, 64L << 10);
+    set(CURLOPT_CONNECTTIMEOUT, static_cast<long>(core::connect_timeout.count()));
+    set(CURLOPT_QUICK_EXIT, 1L);  // or removing a handle waits for its DNS look-up
+    set(CURLOPT_OPENSOCKETFUNCTION, &open_socket);
+    set(CURLOPT_PREREQFUNCTION, &before_sending);
+    set(CURLOPT_PREREQDATA, this);
+    set(CURLOPT_HEADERFUNCTION, &receive<&Easy::add_header>);
+    set(CURLOPT_HEADERDATA, this);
+    set(CURLOPT_WRITEFUNCTION, &receive<&Easy::add_body>);
+    set(CURLOPT_WRITEDATA, this);
+    if (!options.ca_file.empty()) {
+      set(CURLOPT_CAINFO, options.ca_file.c_str());
+      set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+    }
+    if (!options.cert_file.empty()) set(CURLOPT_SSLCERT, options.cert_file.c_str());
+    if (!options.key_file.empty()) set(CURLOPT_SSLKEY, options.key_file.c_str());
+    set(CURLOPT_KEYPASSWD, "");  // or OpenSSL asks on the terminal
+  }
+
+  static Easy& of(CURL* handle) {
+    void* self = nullptr;
+    curl_easy_getinfo(handle, CURLINFO_PRIVATE, &self);
+    return *static_cast<Easy*>(self);
+  }
+
+  [[nodiscard]] CURL* handle() const { return handle_.get(); }
+
+  void load(Exchange& exchange) {
+    exchange_ = &exchange;
+    header_bytes_ = 0;
+    set(CURLOPT_URL, exchange.url.c_str());
+    // Waits to learn whether a connection that is being made speaks HTTP/2 and can be shared.
+    set(CURLOPT_PIPEWAIT,
+        same_name(std::string_view{exchange.url}.substr(0, 6), "https:") ? 1L : 0L);
+
+    const std::string_view method = exchange.method;
+    const bool has_body =
+        !exchange.body.empty() || method == "POST" || method == "PUT" || method == "PATCH";
+    set(CURLOPT_HTTPGET, 1L);
+    set(CURLOPT_CUSTOMREQUEST, exchange.method.c_str());
+    if (method == "HEAD") set(CURLOPT_NOBODY, 1L);
+    if (has_body) {
+      set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(exchange.body.size()));
+      set(CURLOPT_POSTFIELDS, exchange.body.empty() ? "" : exchange.body.data());
+    }
+
+    // To libcurl, `Name;` is an empty header and `Name:` removes one of its own.
+    headers_.reset();
+    for (const auto* header : exchange.headers) {
+      const auto& [name, value] = *header;
+      append_header(core::trim(value).empty() ? name + ";" : fmt::format("{}: {}", name, value));
+    }
+    if (has_body) {
+      append_header("Expect:");
+      append_header("Content-Type:");
+    }
+    set(CURLOPT_HTTPHEADER, headers_.get());
+  }
+
+  Exchange& conclude(CURLcode code) {
+    Reply& reply = exchange_->reply;
+    reply.response.status = static_cast<int>(info<long>(CURLINFO_RESPONSE_CODE));
+    if (reply.response.status >= 300) {
+      if (const char* target = info<char*>(CURLINFO_REDIRECT_URL)) reply.redirect = target;
+      reply.retry_after = std::chrono::seconds{info<curl_off_t>(CURLINFO_RETRY_AFTER)};
+    }
+    if (code != CURLE_OK && reply.fault == Fault::none) {
+      fail(fault_of(code), error_[0] != '\0' ? error_.data() : curl_easy_strerror(code));
+    }
+    return *exchange_;
+  }
+
+ private:
+  template <class Value>
+  void set(CURLoption option, Value value) {
+    curl_easy_setopt(handle(), option, value);
+  }
+
+  template <class Value>
+  [[nodiscard]] Value info(CURLINFO what) const {
+    Value value{};
+    curl_easy_getinfo(handle(), what, &value);
+    return value;
+  }
+
+  void append_header(const std::string& line) {
+    curl_slist* const list = allocated(curl_slist_append(headers_.get(), line.c_str()));
+    if (!headers_) headers_.reset(list);
+  }
+
+  bool fail(Fault fault, std::string cause) {
+    exchange_->reply.fault = fault;
+    exchange_->reply.cause = std::move(cause);
+    return false;
+  }
+
+  static curl_socket_t open_socket(void* /*self*/, curlsocktype /*purpose*/, curl_sockaddr* to) {
+    return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+  }
+
+  // When a reused connection dies without an answer, libcurl sends the request again on a new one.
+  static int before_sending(void* self, char* /*ip*/, char* /*own_ip*/, int /*port*/,
+                            int /*own_port*/) {
+    Easy& easy = *static_cast<Easy*>(self);
+    if (std::exchange(easy.exchange_->reply.sent, true) && !easy.exchange_->idempotent) {
+      easy.fail(Fault::network, "the connection closed before the response came");
+      return CURL_PREREQFUNC_ABORT;
+    }
+    return CURL_PREREQFUNC_OK;
+  }
+
+  template <bool (Easy::*Add)(std::string_view)>
+  static std::size_t receive(char* data, std::size_t /*one*/, std::size_t size, void* self) {
+    Easy& easy = *static_cast<Easy*>(self);
+    try {
+      if ((easy.*Add)({data, size})) return size;
+    } catch (const std::bad_alloc&) {
+      easy.fail(Fault::too_large, "out of memory");
+    }
+    return CURL_WRITEFUNC_ERROR;
+  }
+
+  bool add_header(std::string_view line) {
+    header_bytes_ += line.size();
+    if (header_bytes_ > most_header_bytes) {
+      return fail(Fault::too_large, "the response's headers are larger than 256 KiB");
+    }
+    Fields& headers = exchange_->reply.response.headers;
+    if (line.starts_with("HTTP/")) {  // there may have been an interim response
+      headers.clear();
+      headers.reserve(8);
+    } else if ((line.starts_with(' ') || line.starts_with('\t')) && !headers.empty()) {
+      headers.back().second.append(" ").append(core::trim(line));
+    } else if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
+      headers.emplace_back(line.substr(0, colon), core::trim(line.substr(colon + 1)));
+    }
+    return true;
+  }
+
+  bool add_body(std::string_view piece) {
+    std::string& body = exchange_->reply.response.body;
+    std::size_t least = body.size() + piece.size();
+    if (body.empty()) {
+      const auto announced = info<curl_off_t>(CURLINFO_CONTENT_LENGTH_DOWNLOAD_T);
+      least = std::max(least, static_cast<std::size_t>(std::max<curl_off_t>(announced, 0)));
+    }
+    if (least > max_body_) {
+      return fail(
+          Fault::too_large,
+          fmt::format("the body is larger than the limit of {} bytes (max_body)", max_body_));
+    }
+    if (body.empty()) body.reserve(least);
+    body.append(piece);
+    return true;
+  }
+
+  std::size_t max_body_;
+  Exchange* exchange_ = nullptr;
+  std::size_t header_bytes_ = 0;
+  std::array<char, CURL_ERROR_SIZE> error_{};
+  std::unique_ptr<curl_slist, Freer<curl_slist_free_all>> headers_;
+  std::unique_ptr<CURL, Freer<curl_easy_cleanup>> handle_{allocated(curl_easy_init())};
+};
+
+class CurlTransport final : public Transport {
+ public:
+  explicit CurlTransport(const HttpOptions& options) : options_{options} {
+    if (!epoll_ || !wakeup_) {
+      throw Unavailable{"cannot set up HTTP: " + core::error_text(errno)};
+    }
+    watch(EPOLL_CTL_ADD, wakeup_.get(), EPOLLIN | EPOLLET);  // on its edge, so it is never read
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, &on_socket);
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
+    curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, &on_timer);
+    curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
+    // By default the cache shrinks with the number of transfers, and closes warm connections.
+    curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, 2L * options.limit + 32);
+  }
+
+  void begin(Exchange& exchange) override {
+    if (spare_.empty()) spare_.push_back(all_.emplace_back(std::make_unique<Easy>(options_)).get());
+    Easy& easy = *spare_.back();
+    easy.load(exchange);
+    if (curl_multi_add_handle(multi_.get(), easy.handle()) != CURLM_OK) throw std::bad_alloc{};
+    spare_.pop_back();
+    exchange.handle = &easy;
+  }
+
+  void abort(Exchange& exchange) override {
+    auto* const easy = static_cast<Easy*>(std::exchange(exchange.handle, nullptr));
+    curl_multi_remove_handle(multi_.get(), easy->handle());
+    spare_.push_back(easy);
+  }
+
+  void poll(core::TimePoint deadline, std::vector<Exchange*>& ended) override {
+    if (timer_ <= core::Clock::now()) {
+      timer_ = core::never;
+      act(CURL_SOCKET_TIMEOUT, 0);
+      collect(ended);
+    }
+    const int wait = ended.empty() ? milliseconds_until(std::min(deadline, timer_)) : 0;
+    std::array<epoll_event, 64> events;
+    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), wait);
+    for (const epoll_event& event : std::span{events}.first(count > 0 ? unsigned(count) : 0)) {
+      if (event.data.fd == wakeup_.get()) continue;
+      // An error shows when libcurl reads, which also gets what came before it.
+      act(event.data.fd, ((event.events & ~EPOLLOUT) != 0 ? CURL_CSELECT_IN : 0) |
+                             ((event.events & EPOLLOUT) != 0 ? CURL_CSELECT_OUT : 0));
+    }
+    collect(ended);
+  }
+
+  void wake() override { eventfd_write(wakeup_.get(), 1); }
+
+ private:
+  static int milliseconds_until(core::TimePoint time) {
+    if (time == core::never) return -1;
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(time - core::Clock::now());
+    return static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, INT_MAX));
+  }
+
+  void act(curl_socket_t socket, int events) {
+    int running = 0;
+    curl_multi_socket_action(multi_.get(), socket, events, &running);
+  }
+
+  void collect(std::vector<Exchange*>& ended) {
+    int left = 0;
+    while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &left)) {
+      Exchange& exchange = Easy::of(message->easy_handle).conclude(message->data.result);
+      abort(exchange);
+      ended.push_back(&exchange);
+    }
+  }
+
+  bool watch(int operation, int socket, std::uint32_t events) {
+    epoll_event event{.events = events, .data = {.fd = socket}};
+    return epoll_ctl(epoll_.get(), operation, socket, &event) == 0;
+  }
+
+  static int on_socket(CURL* /*easy*/, curl_socket_t socket, int what, void* self, void* /*data*/) {
+    auto& transport = *static_cast<CurlTransport*>(self);
+    const std::uint32_t events =
+        ((what & CURL_POLL_IN) != 0 ? EPOLLIN : 0U) | ((what & CURL_POLL_OUT) != 0 ? EPOLLOUT : 0U);
+    if (what == CURL_POLL_REMOVE) {
+      transport.watch(EPOLL_CTL_DEL, socket, 0);
+    } else if (!transport.watch(EPOLL_CTL_ADD, socket, events)) {
+      transport.watch(EPOLL_CTL_MOD, socket, events);
+    }
+    return 0;
+  }
+
+  static int on_timer(CURLM* /*multi*/, long milliseconds, void* self) {
+    static_cast<CurlTransport*>(self)->timer_ =
+        milliseconds < 0 ? core::never
+                         : core::Clock::now() + std::chrono::milliseconds{milliseconds};
+    return 0;
+  }
+
+  const HttpOptions& options_;
+  core::Descriptor epoll_{epoll_create1(EPOLL_CLOEXEC)};
+  core::Descriptor wakeup_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  core::TimePoint timer_ = core::never;
+  std::unique_ptr<CURLM, Freer<curl_multi_cleanup>> multi_{allocated(curl_multi_init())};
+  std::vector<std::unique_ptr<Easy>> all_;
+  std::vector<Easy*> spare_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> make_curl_transport(const HttpOptions& options) {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  if (started != CURLE_OK) {
+    throw ConfigError{fmt::format("cannot start libcurl: {}", curl_easy_strerror(started))};
+  }
+  return std::make_unique<CurlTransport>(options);
+}
+
+}  // namespace holdfast::fanout

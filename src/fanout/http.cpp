@@ -1,0 +1,122 @@
+#include <span>
+#include <tuple>
+#include <utility>
+
+#include <holdfast/http.hpp>
+
+#include "core/process.hpp"
+#include "core/text.hpp"
+#include "fanout/client.hpp"
+#include "fanout/http_call.hpp"
+#include "fanout/request.hpp"
+
+namespace holdfast {
+namespace {
+
+const HttpOptions& checked(const HttpOptions& options) {
+  if (options.retries < 0 || options.max_redirects < 0) {
+    throw InvalidArgument{"Http's `retries` or `max_redirects` is negative; use 0 or more"};
+  }
+  if (options.cert_file.empty() && !options.key_file.empty()) {
+    throw ConfigError{"Http has a key_file and no cert_file; give the certificate too"};
+  }
+  fanout::check_headers(options.headers);
+  for (const auto& [path, what] :
+       {std::pair{&options.ca_file, "CA file"}, std::pair{&options.cert_file, "certificate file"},
+        std::pair{&options.key_file, "key file"}}) {
+    if (!path->empty()) core::read_small_file(*path, what);
+  }
+  return options;
+}
+
+}  // namespace
+
+struct Http::State {
+  [[nodiscard]] const std::shared_ptr<fanout::Client>& checked_client() const {
+    fork_mark.check("Http");
+    return client;
+  }
+
+  std::shared_ptr<fanout::Client> client;
+  core::ForkMark fork_mark{};
+};
+
+Http::Http(const HttpOptions& options)
+    : state_{new State{std::make_shared<fanout::Client>(checked(options))}} {}
+
+Http::~Http() {
+  if (state_->fork_mark.inherited()) {
+    std::ignore = state_.release();
+  } else {
+    state_->client->shut_down();
+  }
+}
+
+Response Http::send(const Request& request, const FanOutOptions& options) {
+  return std::move(fan_out(std::span{&request, 1}, options).front());
+}
+
+void Http::observe(ItemObserver observer) {
+  state_->checked_client()->hub().observe(std::move(observer));
+}
+
+void Http::run(detail::Feed& feed, detail::Form form, bool has_parser,
+               const FanOutOptions& options) {
+  fanout::HttpCall{state_->checked_client(), feed, form, has_parser, options}.run();
+}
+
+struct detail::PendingCall::State {
+  std::shared_ptr<fanout::HttpCall> call;
+  core::ForkMark fork_mark{};
+};
+
+detail::PendingCall Http::launch(std::unique_ptr<detail::Feed> feed, bool has_parser,
+                                 const FanOutOptions& options) {
+  auto state = std::make_unique<detail::PendingCall::State>();
+  state->call = std::make_shared<fanout::HttpCall>(
+      state_->checked_client(), *feed, detail::Form::all_or_nothing, has_parser, options);
+  state->call->launch(std::move(feed));
+  return detail::PendingCall{std::move(state)};
+}
+
+namespace detail {
+
+PendingCall::PendingCall(std::unique_ptr<State> state) : state_{std::move(state)} {}
+
+PendingCall::PendingCall(PendingCall&& other) noexcept = default;
+
+PendingCall& PendingCall::operator=(PendingCall&& other) noexcept {
+  const PendingCall replaced{std::exchange(state_, std::move(other.state_))};
+  return *this;
+}
+
+PendingCall::~PendingCall() {
+  if (!state_) return;
+  if (state_->fork_mark.inherited()) {
+    std::ignore = state_.release();
+  } else {
+    state_->call->abandon();
+  }
+}
+
+PendingCall::State& PendingCall::state() const {
+  if (!state_) throw InvalidArgument{"this Pending has been moved from; use the one it went to"};
+  state_->fork_mark.check("Pending");
+  return *state_;
+}
+
+bool PendingCall::ready() const { return state().call->ready(); }
+
+void PendingCall::cancel() { state().call->cancel(); }
+
+// These two work on a copy, because a callback that they run may destroy this object.
+void PendingCall::on_done(std::function<void()> done) {
+  std::shared_ptr { state().call } -> on_done(std::move(done));
+}
+
+void PendingCall::claim_results() {
+  std::shared_ptr { state().call } -> claim_results();
+}
+
+}  // namespace detail
+}  // namespace holdfast

@@ -1,0 +1,69 @@
+// A fan-out of HTTP requests, on the side where user code runs. One thread at a time attends to
+// it: the caller, or for a background call whoever comes first of the client's crew and get().
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "fanout/call.hpp"
+#include "fanout/client.hpp"
+
+namespace holdfast::fanout {
+
+class HttpCall final : public Call, public std::enable_shared_from_this<HttpCall> {
+ public:
+  HttpCall(std::shared_ptr<Client> client, detail::Feed& feed, Form form, bool has_parser,
+           const FanOutOptions& options);
+
+  /// Runs the call on this thread, and throws as it should.
+  void run();
+  /// Starts it in the background. It takes over `feed`, which is the one that it was made with.
+  void launch(std::unique_ptr<detail::Feed> feed);
+
+  // For Pending.
+  bool ready();
+  void cancel();
+  void on_done(std::function<void()> done);
+  void claim_results();
+  void abandon();
+
+  // For the client, under the hub's mutex.
+  /// Takes the outcome of an item's transfer.
+  void receive(Lock& lock, Item& item, std::exception_ptr error);
+  /// A transfer has paused long enough, and needs a slot again.
+  void queue_again(Flight& flight);
+  Flight* take_rested();
+  /// Attends until the call is done. Returns at once inside one of its own callbacks.
+  void wait(Lock& lock);
+
+ private:
+  void vet(const Item& item) const override;
+  void interrupt(Lock& lock) override;
+  void notify() override;
+  [[nodiscard]] bool wants_slot() const override;
+
+  void attend(Lock& lock);
+  void serve(Lock& lock, Item& item);
+  void conclude(Lock& lock);
+  [[nodiscard]] bool attended_here() const { return attendant_ == std::this_thread::get_id(); }
+
+  std::shared_ptr<Client> client_;
+  bool has_parser_;
+  std::list<Item*> inbox_;  // they wait for the parser or for on_error
+  std::list<Flight*> rested_;
+  std::thread::id attendant_;
+  bool done_ = false;
+  std::exception_ptr error_;
+
+  // For a background call.
+  std::unique_ptr<detail::Feed> own_feed_;
+  bool in_background_ = false;
+  bool posted_ = false;
+  bool claimed_ = false;
+  std::vector<std::function<void()>> on_done_;
+};
+
+}  // namespace holdfast::fanout
