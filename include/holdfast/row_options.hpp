@@ -1,0 +1,154 @@
+// The options, results and events of <holdfast/rows.hpp>.
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <holdfast/duration.hpp>
+#include <holdfast/row.hpp>
+#include <holdfast/stop.hpp>
+
+namespace holdfast {
+
+inline constexpr Duration default_row_timeout{std::chrono::seconds{5}};
+
+struct DatabaseOptions {
+  int max_connections{16};
+};
+
+struct TableOptions {
+  std::vector<std::string> key{};  ///< unique columns; the primary key if empty
+  std::string version{"version"};
+  std::string fence{};                  ///< a BIGINT column for fencing tokens
+  std::optional<std::string> schema{};  ///< when set, a dot in the table's name is just a dot
+  bool no_triggers{};  ///< vouches that there are none, where MySQL hides them from this user
+};
+
+enum class Strategy {
+  automatic,    ///< queues and shares writes in this process; locks the row after two conflicts
+  optimistic,   ///< reads, then writes where the version still matches
+  pessimistic,  ///< SELECT ... FOR UPDATE
+};
+
+/// An idempotency key: 1 to 255 bytes, or an integer as decimal text.
+struct OnceKey {
+  template <std::convertible_to<std::string_view> T>
+  OnceKey(const T& key) : text{std::string_view{key}} {}
+  template <std::integral T>
+  OnceKey(T number) : text{std::to_string(number)} {}
+
+  std::string text;
+};
+
+/// What `on_retry` hears, on the caller's thread, before the pause.
+struct RowRetry {
+  int attempt;  ///< the one that failed, from 1
+  std::string_view reason;
+  Duration pause;
+};
+
+struct QueryOptions {
+  Duration timeout{default_row_timeout};
+  StopToken stop{};
+};
+
+struct ReadOptions {
+  Duration timeout{default_row_timeout};
+  StopToken stop{};
+  std::optional<std::int64_t> fence{};
+};
+
+struct UpdateOptions {
+  Strategy strategy{};
+  std::optional<int> attempts{};  ///< how many may end in a conflict
+  Duration timeout{default_row_timeout};
+  std::optional<std::int64_t> if_version{};
+  std::optional<OnceKey> once{};
+  StopToken stop{};
+  std::optional<std::int64_t> fence{};
+  std::function<void(const RowRetry&)> on_retry{};
+};
+
+struct AdjustOptions {
+  std::optional<std::int64_t> min{0};  ///< std::nullopt for none
+  std::optional<std::int64_t> max{};
+  Strategy strategy{};
+  std::optional<int> attempts{};
+  Duration timeout{default_row_timeout};
+  std::optional<std::int64_t> if_version{};
+  std::optional<OnceKey> once{};
+  StopToken stop{};
+  std::optional<std::int64_t> fence{};
+  std::function<void(const RowRetry&)> on_retry{};
+};
+
+struct TransactOptions {
+  Strategy strategy{};  ///< all but `optimistic` lock each row as it is read
+  std::optional<int> attempts{};
+  Duration timeout{default_row_timeout};
+  std::optional<OnceKey> once{};
+  StopToken stop{};
+  std::optional<std::int64_t> fence{};  ///< for each step on a fenced table that gives none
+  std::function<void(const RowRetry&)> on_retry{};
+};
+
+/// For Tx::read and Tx::update.
+struct StepOptions {
+  std::optional<std::int64_t> if_version{};
+  std::optional<std::int64_t> fence{};
+};
+
+/// For Tx::adjust.
+struct AdjustStepOptions {
+  std::optional<std::int64_t> min{0};
+  std::optional<std::int64_t> max{};
+  std::optional<std::int64_t> if_version{};
+  std::optional<std::int64_t> fence{};
+};
+
+struct Updated {
+  Row row;  ///< as this call left it; after a replay, as it is now
+  int attempts{};
+  bool replayed{};  ///< an earlier call had the same `once` key, so this one changed nothing
+};
+
+struct Committed {
+  int attempts{};
+  bool replayed{};
+};
+
+/// Success, or the exception of the same name. `failed` is any other, the caller's own too.
+enum class RowOutcome {
+  committed,
+  replayed,
+  conflict,
+  timed_out,
+  unavailable,
+  cancelled,
+  outcome_unknown,
+  lock_lost,
+  not_found,
+  out_of_bounds,
+  failed,
+};
+
+/// The enumerator's name.
+[[nodiscard]] std::string_view to_string(RowOutcome outcome);
+
+/// A finished call. Its views last only while the observer runs.
+struct RowEvent {
+  std::string_view operation;  ///< `update`, `adjust` or `transact`
+  std::string_view table;      ///< as given to Database::table; empty for `transact`
+  RowOutcome outcome;
+  int attempts;
+  int conflicts;
+  Duration duration;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,139 @@
+// Versioned SQL rows that lose no update, on SQLite, MySQL, MariaDB and PostgreSQL.
+//
+// Database and Table are handles: copy them and share them among threads. They start no thread of
+// their own, and each call blocks its caller until it has one outcome. A call that throws wrote
+// nothing, unless it throws OutcomeUnknown.
+//
+// A function passed to `update` or `transact` runs on its caller's thread, perhaps more than once,
+// so it must be safe to repeat. What it throws reaches the caller, and is not retried.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <holdfast/errors.hpp>
+#include <holdfast/row.hpp>
+#include <holdfast/row_options.hpp>
+
+namespace holdfast {
+
+namespace detail {
+struct DatabaseState;
+class TableState;
+class TxState;
+}  // namespace detail
+
+using RowFunction = std::function<void(Row&)>;
+
+class Table {
+ public:
+  /// Throws NotFound.
+  [[nodiscard]] Row read(const RowKey& key, const ReadOptions& options = {}) const;
+
+  /// Writes the columns that `change` changed, and raises the version by one.
+  Updated update(const RowKey& key, const RowFunction& change,
+                 const UpdateOptions& options = {}) const;
+
+  /// Adds `by` to a whole number. Throws OutOfBounds where it would fall below `min` or rise above
+  /// `max`.
+  Updated adjust(const RowKey& key, std::string_view column, std::int64_t by,
+                 const AdjustOptions& options = {}) const;
+
+  [[nodiscard]] const std::string& name() const;
+
+  /// Whether callers that change `column` of one row at the same time can share a write. If not,
+  /// they take turns.
+  [[nodiscard]] bool shares_writes(std::string_view column) const;
+
+ private:
+  friend class Database;
+  friend class Tx;
+  explicit Table(std::shared_ptr<detail::TableState> state) : state_{std::move(state)} {}
+
+  std::shared_ptr<detail::TableState> state_;
+};
+
+/// The steps of one transaction. After the database has refused a step, none can follow and
+/// nothing is committed. NotFound and OutOfBounds leave the transaction as it was.
+class Tx {
+ public:
+  Tx(const Tx&) = delete;
+  Tx& operator=(const Tx&) = delete;
+
+  [[nodiscard]] Row read(const Table& table, const RowKey& key, const StepOptions& options = {});
+  Row update(const Table& table, const RowKey& key, const RowFunction& change,
+             const StepOptions& options = {});
+  Row adjust(const Table& table, const RowKey& key, std::string_view column, std::int64_t by,
+             const AdjustStepOptions& options = {});
+
+  std::int64_t execute(std::string_view sql, const std::vector<Value>& values);
+  [[nodiscard]] std::vector<Row> query(std::string_view sql, const std::vector<Value>& values);
+
+  template <std::convertible_to<Value>... Values>
+  std::int64_t execute(std::string_view sql, const Values&... values) {
+    return execute(sql, std::vector<Value>{Value{values}...});
+  }
+  template <std::convertible_to<Value>... Values>
+  [[nodiscard]] std::vector<Row> query(std::string_view sql, const Values&... values) {
+    return query(sql, std::vector<Value>{Value{values}...});
+  }
+
+ private:
+  friend class Database;
+  explicit Tx(detail::TxState& state) : state_{state} {}
+
+  detail::TxState& state_;
+};
+
+class Database {
+ public:
+  /// `sqlite:FILE`, `mysql://USER@HOST/NAME` or `postgresql://USER@HOST/NAME`. Checks the URL, and
+  /// connects on first need.
+  explicit Database(std::string_view url, const DatabaseOptions& options = {});
+
+  /// Opens `TABLE` or `SCHEMA.TABLE`, and reads its definition. Open a table once and keep it: only
+  /// the callers of one Table and its copies queue and share writes. Throws ConfigError, with the
+  /// SQL that would mend it, if the table lacks a version column or a unique key.
+  [[nodiscard]] Table table(std::string_view name, const TableOptions& options = {}) const;
+
+  /// Commits all of `body` or none of it, and runs it again after a conflict or a deadlock.
+  Committed transact(const std::function<void(Tx&)>& body,
+                     const TransactOptions& options = {}) const;
+
+  /// Runs one statement with a value for each `?`, and gives the number of rows that it wrote.
+  std::int64_t execute(std::string_view sql, const std::vector<Value>& values,
+                       const QueryOptions& options = {}) const;
+  [[nodiscard]] std::vector<Row> query(std::string_view sql, const std::vector<Value>& values,
+                                       const QueryOptions& options = {}) const;
+
+  template <std::convertible_to<Value>... Values>
+  std::int64_t execute(std::string_view sql, const Values&... values) const {
+    return execute(sql, std::vector<Value>{Value{values}...});
+  }
+  template <std::convertible_to<Value>... Values>
+  [[nodiscard]] std::vector<Row> query(std::string_view sql, const Values&... values) const {
+    return query(sql, std::vector<Value>{Value{values}...});
+  }
+
+  /// Makes the table `holdfast_journal`, which `once` needs, unless it is there.
+  void create_journal(const QueryOptions& options = {}) const;
+
+  /// Forgets the `once` keys that are older than `age` by the server's clock, and gives their
+  /// number. It works in short transactions, and the timeout applies to each.
+  std::int64_t prune_journal(Duration age, const QueryOptions& options = {}) const;
+
+  /// `observer` hears of each finished `update`, `adjust` and `transact`, on the caller's thread.
+  /// It replaces the last one, and what it throws is dropped.
+  void observe(std::function<void(const RowEvent&)> observer) const;
+
+ private:
+  std::shared_ptr<detail::DatabaseState> state_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,101 @@
+// One public call from start to outcome: its deadline, its attempts, and the event that it ends in.
+#pragma once
+
+#include "rows/database.hpp"
+
+namespace holdfast::rows {
+
+class Call {
+ public:
+  /// Names what the call works on. It is only asked when there is an error to report.
+  using Subject = std::function<std::string()>;
+
+  /// Takes any of the public option types, which must outlive the call.
+  template <class Options>
+  Call(detail::DatabaseState& database, const Options& options, Subject subject = {})
+      : Call{database, options.timeout, options.stop.token(), std::move(subject)} {
+    if constexpr (requires { options.attempts; }) set_retries(options.attempts, options.on_retry);
+  }
+
+  [[nodiscard]] const core::Wait& wait() const { return wait_; }
+  [[nodiscard]] int attempts() const { return attempts_; }
+  [[nodiscard]] int conflicts() const { return conflicts_; }
+  /// Whether a conflict now would be retried.
+  [[nodiscard]] bool can_retry() const { return conflicts_ + 1 < most_conflicts_; }
+  /// Whether the last attempt was aborted for another caller's sake.
+  [[nodiscard]] bool disturbed() const { return disturbed_; }
+
+  /// For a call with a `once` key: the next attempt can tell what became of a lost commit.
+  void resolve_lost_replies() { resolves_ = true; }
+  /// No earlier attempt has committed, or ever will.
+  void clear_doubt() { in_doubt_ = false; }
+
+  /// Runs `attempt(session)`, each time in a new session, until it throws no sql::Failure. A
+  /// failure that cannot be retried becomes the public error.
+  template <class Attempt>
+  auto run(Attempt attempt) {
+    try {
+      for (;;) {
+        ++attempts_;
+        try {
+          sql::Session session{database_.pool, wait_};
+          return attempt(session);
+        } catch (const sql::Failure& failure) {
+          recover(failure);
+        }
+      }
+    } catch (...) {
+      if (in_doubt_) throw_unknown();
+      throw;
+    }
+  }
+
+  /// As run(), and tells the database's observer.
+  template <class Attempt>
+  auto run_observed(std::string_view operation, std::string_view table, Attempt attempt) {
+    if (!database_.observed.load(std::memory_order_relaxed)) return run(attempt);
+    try {
+      auto result = run(attempt);
+      report(operation, table, result.replayed ? RowOutcome::replayed : RowOutcome::committed);
+      return result;
+    } catch (...) {
+      report(operation, table, current_outcome());
+      throw;
+    }
+  }
+
+ private:
+  using OnRetry = std::function<void(const RowRetry&)>;
+
+  Call(detail::DatabaseState& database, Duration timeout, const std::stop_token& stop,
+       Subject subject);
+  void set_retries(std::optional<int> attempts, const OnRetry& on_retry);
+
+  /// Pauses before the next attempt, or throws.
+  void recover(const sql::Failure& failure);
+  void count(const sql::Failure& failure);
+  [[noreturn]] void throw_over() const;
+  [[noreturn]] void throw_unknown() const;
+  [[nodiscard]] std::string subject() const;
+  void report(std::string_view operation, std::string_view table,
+              RowOutcome outcome) const noexcept;
+  static RowOutcome current_outcome() noexcept;
+
+  detail::DatabaseState& database_;
+  Subject subject_;
+  Duration timeout_;
+  core::TimePoint start_ = core::Clock::now();
+  core::Wait wait_;
+  core::Backoff backoff_{std::chrono::microseconds{250}, std::chrono::milliseconds{100}};
+  const OnRetry* on_retry_ = nullptr;
+  int most_conflicts_ = std::numeric_limits<int>::max();
+  int attempts_ = 0;
+  int conflicts_ = 0;
+  int losses_ = 0;
+  std::string reason_;  // why the latest attempt failed
+  bool disturbed_ = false;
+  bool resolves_ = false;
+  bool in_doubt_ = false;
+};
+
+}  // namespace holdfast::rows

@@ -1,0 +1,35 @@
+// The journal of `once` keys. A key is inserted in the transaction that it guards, so the two
+// commit together, and a rival with the same key waits on the unique index for the verdict.
+#pragma once
+
+#include "rows/call.hpp"
+
+namespace holdfast::rows {
+
+/// One call's claim on its key, over all of its attempts.
+class Once {
+ public:
+  enum class Verdict {
+    fresh,      // the key is now this transaction's
+    committed,  // an earlier attempt of this call committed, and its reply was lost
+    replayed,   // another call used the key
+  };
+
+  /// `request` says what the call does. A key that comes back with another is an error.
+  Once(Call& call, const OnceKey& key, const std::string& request);
+
+  /// Begins the session's transaction.
+  Verdict claim(sql::Session& session);
+
+ private:
+  Verdict claim_in_journal(sql::Session& session);
+
+  Call& call_;
+  std::vector<Value> entry_;  // the key, the request, and a random number that names this call
+};
+
+void create_journal(detail::DatabaseState& database, const QueryOptions& options);
+std::int64_t prune_journal(detail::DatabaseState& database, Duration age,
+                           const QueryOptions& options);
+
+}  // namespace holdfast::rows

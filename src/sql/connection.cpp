@@ -1,0 +1,51 @@
+#include "sql/connection.hpp"
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "sql/drivers/drivers.hpp"
+
+namespace holdfast::sql {
+
+std::string Dialect::quote(std::string_view name) const {
+  std::string quoted{quote_mark};
+  for (const char c : name) quoted.append(c == quote_mark ? 2 : 1, c);
+  return quoted + quote_mark;
+}
+
+std::string Dialect::quote(const TableName& name) const {
+  return name.schema.empty() ? quote(name.table) : quote(name.schema) + '.' + quote(name.table);
+}
+
+std::unique_ptr<Driver> make_driver(core::Url url) {
+  if (url.scheme == "sqlite") {
+#ifdef HOLDFAST_WITH_SQLITE
+    return make_sqlite(std::move(url));
+#else
+    url.fail_not_built("SQLITE");
+#endif
+  }
+  if (url.scheme == "mysql" || url.scheme == "mariadb") {
+#ifdef HOLDFAST_WITH_MYSQL
+    return make_mysql(std::move(url));
+#else
+    url.fail_not_built("MYSQL");
+#endif
+  }
+  if (url.scheme == "postgresql" || url.scheme == "postgres") {
+#ifdef HOLDFAST_WITH_POSTGRES
+    return make_postgres(std::move(url));
+#else
+    url.fail_not_built("POSTGRES");
+#endif
+  }
+  url.fail("unknown kind of database; write sqlite:FILE, mysql://... or postgresql://...");
+}
+
+void check_value_count(std::string_view sql, std::size_t placeholders, Values values) {
+  if (placeholders == values.size()) return;
+  throw InvalidArgument{fmt::format("{} needs one value for each '?': {}, not {}", core::quote(sql),
+                                    placeholders, values.size())};
+}
+
+}  // namespace holdfast::sql

@@ -1,0 +1,115 @@
+// What a driver supplies: a dialect as data, one blocking `execute`, and `describe`.
+// Transactions, retries and outcomes are written once, above it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <holdfast/errors.hpp>
+#include <holdfast/value.hpp>
+
+#include "core/url.hpp"
+#include "core/wait.hpp"
+#include "sql/schema.hpp"
+
+namespace holdfast::sql {
+
+/// A failure that another attempt may mend. When the server just says no, a driver throws
+/// DatabaseError instead.
+struct Failure : Error {
+  enum class Kind {
+    conflict,     // another writer won: a newer version, a deadlock, a serialization failure
+    busy,         // the server wants it again later, and no other writer is to blame
+    interrupted,  // not sent, or aborted, because a wait was over
+    unreachable,  // no connection could be made
+    lost,         // the connection broke, and nothing can have been committed
+    reply_lost,   // the statement was sent, and may have taken effect
+  };
+
+  Failure(Kind why, const std::string& message) : Error{message}, kind{why} {}
+
+  Kind kind;
+};
+
+/// When `wait` is over, a driver asks the server to abort the statement. It then listens for the
+/// verdict for `grace`, and at least until `stay_until`.
+struct Limit {
+  core::Wait wait;
+  std::chrono::milliseconds grace{0};
+  core::TimePoint stay_until{};
+};
+
+struct Result {
+  std::vector<std::string> columns;
+  std::vector<std::vector<Value>> rows;
+  std::int64_t written = 0;  // rows inserted, deleted, or matched by an UPDATE
+};
+
+using Values = std::span<const Value>;
+
+/// Used by one thread at a time. Closing it never blocks.
+class Connection {
+ public:
+  Connection() = default;
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  virtual ~Connection() = default;
+
+  /// Runs one statement with `?` parameters.
+  virtual Result execute(std::string_view sql, Values values, const Limit& limit) = 0;
+
+  [[nodiscard]] virtual bool in_transaction() const = 0;
+  /// True once no further statement may be sent.
+  [[nodiscard]] virtual bool broken() const = 0;
+  /// Whether the server has closed this idle connection. Costs no round trip.
+  [[nodiscard]] virtual bool hung_up() = 0;
+};
+
+struct Dialect {
+  char quote_mark;
+  std::string_view begin;
+  std::string_view lock;          // ends a SELECT, to lock its row
+  std::string_view lock_at_once;  // the same, but fails rather than waits
+  bool returning;                 // RETURNING shows an UPDATE's row as it is stored
+  bool ddl_commits;               // a change of schema ends the transaction
+  std::string_view now;           // microseconds since 1970
+  std::string_view key_bytes;     // a type for up to 255 bytes, compared as bytes
+  std::string_view long_bytes;
+  std::string_view table_suffix;
+  std::string_view insert_if_new;  // starts an INSERT that skips a duplicate key
+  std::string_view if_new_suffix;  // and ends it
+
+  [[nodiscard]] std::string quote(std::string_view name) const;
+  [[nodiscard]] std::string quote(const TableName& name) const;
+};
+
+using Query = std::function<Result(std::string_view sql, const std::vector<Value>& values)>;
+
+/// Safe to share among threads. It outlives its connections.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  [[nodiscard]] virtual const Dialect& dialect() const = 0;
+  /// Throws ConfigError for what no retry can mend, such as a wrong password.
+  virtual std::unique_ptr<Connection> connect(const core::Wait& wait) = 0;
+  /// Empty if there is no such table.
+  [[nodiscard]] virtual std::optional<Schema> describe(const Query& query,
+                                                       const TableName& name) const = 0;
+  /// True where a second connection would see another database.
+  [[nodiscard]] virtual bool single_connection() const { return false; }
+};
+
+/// Throws ConfigError.
+std::unique_ptr<Driver> make_driver(core::Url url);
+
+/// Throws InvalidArgument unless there is a value for each placeholder.
+void check_value_count(std::string_view sql, std::size_t placeholders, Values values);
+
+}  // namespace holdfast::sql

@@ -1,0 +1,70 @@
+// A bounded pool of connections, and one caller's use of it.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "sql/connection.hpp"
+#include "sql/turnstile.hpp"
+
+namespace holdfast::sql {
+
+class Pool {
+ public:
+  Pool(std::unique_ptr<Driver> driver, int size);
+
+  [[nodiscard]] const Driver& driver() const { return *driver_; }
+
+ private:
+  friend class Session;
+
+  std::unique_ptr<Connection> take(const core::Wait& wait, bool returns);
+  std::unique_ptr<Connection> take_idle();
+  /// Closes a connection that is broken or still in a transaction.
+  void give_back(std::unique_ptr<Connection> connection);
+  void close_idle();
+
+  std::unique_ptr<Driver> driver_;
+  Turnstile places_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Connection>> idle_;
+};
+
+/// One attempt's statements. It takes a connection on first need, and rolls back what it has not
+/// committed. Only a statement that commits can fail as `reply_lost`.
+class Session {
+ public:
+  Session(Pool& pool, core::Wait wait) : pool_{pool}, limit_{std::move(wait)} {}
+  ~Session() { release(); }
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  [[nodiscard]] const Dialect& dialect() const { return pool_.driver().dialect(); }
+  [[nodiscard]] bool in_transaction() const { return begun_; }
+
+  /// For a statement that is known to write nothing.
+  Result read(std::string_view sql, Values values = {});
+  /// Outside a transaction, this commits.
+  Result write(std::string_view sql, Values values = {});
+
+  /// Each does nothing if there is nothing to do.
+  void begin();
+  void commit();
+  /// Rolls back, and gives the connection back until the next statement.
+  void release() noexcept;
+
+  /// From here on the session works for several callers: see Limit.
+  void share(std::stop_token stop, core::TimePoint stay_until);
+
+ private:
+  Result run(std::string_view sql, Values values, bool commits);
+
+  Pool& pool_;
+  Limit limit_;
+  std::unique_ptr<Connection> connection_;
+  bool served_ = false;
+  bool begun_ = false;
+};
+
+}  // namespace holdfast::sql
