@@ -3,6 +3,7 @@ add_library(holdfast_test_support STATIC
   certificates.cpp
   files.cpp
   net.cpp
+  nginx.cpp
   process.cpp
   relay.cpp
 )
