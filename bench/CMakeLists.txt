@@ -1,0 +1,17 @@
+find_package(nlohmann_json REQUIRED)
+
+add_executable(holdfast-bench
+  harness/main.cpp
+  harness/measure.cpp
+  harness/peers.cpp
+  harness/report.cpp
+  harness/runner.cpp
+  harness/sample.cpp
+)
+target_include_directories(holdfast-bench PRIVATE .)
+target_compile_definitions(holdfast-bench PRIVATE
+  PEERS_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/peers" PEERS_BUILD="${CMAKE_CURRENT_BINARY_DIR}/peers")
+target_link_libraries(holdfast-bench PRIVATE holdfast_test_support nlohmann_json::nlohmann_json)
+
+target_sources(holdfast-bench PRIVATE fanout.cpp)
+target_link_libraries(holdfast-bench PRIVATE holdfast::fanout)
