@@ -6,6 +6,7 @@ add_library(holdfast_test_support STATIC
   nginx.cpp
   process.cpp
   relay.cpp
+  zookeeper.cpp
 )
 target_include_directories(holdfast_test_support
   PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)

@@ -1,0 +1,144 @@
+#include "support/zookeeper.hpp"
+
+#include <array>
+#include <filesystem>
+#include <stdexcept>
+#include <thread>
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include "support/net.hpp"
+
+namespace holdfast::test {
+
+using namespace std::chrono_literals;
+
+std::vector<std::string> quick_java() {
+  return {"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx1g"};
+}
+
+ZooKeeper::ZooKeeper(const ZooKeeperOptions& options) : options_{options} {
+  for (int node = 0; node < size(); ++node) {
+    nodes_.push_back({free_port(), free_port(), free_port()});
+  }
+  for (int node = 0; node < size(); ++node) {
+    configure(node);
+    restart(node);
+  }
+  leader();
+}
+
+std::string ZooKeeper::hosts() const {
+  std::string text;
+  for (const Node& node : nodes_) text += fmt::format(",127.0.0.1:{}", node.client_port);
+  return text.substr(1);
+}
+
+std::string ZooKeeper::url(std::string_view base) const {
+  return fmt::format("zk://{}{}", hosts(), base);
+}
+
+std::string ZooKeeper::data_folder(int node) const { return folder_ / std::to_string(node); }
+
+// A node tells its peers where to call it back, which would bypass the relays. So it gives a name
+// that only it resolves to loopback. To its peers that name is a wildcard, which they ignore.
+std::string ZooKeeper::peer_settings(int node) {
+  std::string settings;
+  std::string names = "127.0.0.1 localhost\n";
+  for (int peer = 0; peer < size(); ++peer) {
+    std::string host = fmt::format("node{}", peer);
+    names += fmt::format("{} {}\n", peer == node ? "127.0.0.1" : "0.0.0.0", host);
+    std::array ports{at(peer).quorum_port, at(peer).election_port};
+    if (peer != node) {
+      host = "127.0.0.1";
+      for (std::uint16_t& port : ports) port = links_.emplace_back(node, peer, port).relay.port();
+    }
+    settings += fmt::format("server.{}={}:{}:{}\n", peer + 1, host, ports[0], ports[1]);
+  }
+  folder_.write(fmt::format("{}.hosts", node), names);
+  folder_.write(fmt::format("{}/myid", node), std::to_string(node + 1));
+  return settings;
+}
+
+void ZooKeeper::configure(int node) {
+  std::filesystem::create_directory(data_folder(node));
+  std::string settings = fmt::format(
+      "dataDir={}\nclientPortAddress=127.0.0.1\nclientPort={}\nmaxClientCnxns=0\n"
+      "admin.enableServer=false\n4lw.commands.whitelist=*\n",
+      data_folder(node), port(node));
+  settings += options_.quick ? "tickTime=200\ninitLimit=100\nsyncLimit=50\nforceSync=no\n"
+                               "maxSessionTimeout=40000\npreAllocSize=1024\n"
+                             : "tickTime=2000\ninitLimit=10\nsyncLimit=5\n";
+  if (size() > 1) settings += peer_settings(node);
+  folder_.write(fmt::format("{}.cfg", node), settings);
+}
+
+void ZooKeeper::kill(int node) { at(node).process.reset(); }
+
+void ZooKeeper::restart(int node) {
+  std::vector<std::string> command{"java"};
+  if (options_.quick) {
+    command = quick_java();
+    command.insert(command.end(),
+                   {"-Dzookeeper.jmx.log4j.disable=true", "-Dznode.container.checkIntervalMs=200",
+                    "-Dznode.container.maxPerMinute=1000000"});
+  }
+  const std::string stem = data_folder(node);
+  if (size() > 1) command.push_back("-Djdk.net.hosts.file=" + stem + ".hosts");
+  command.insert(command.end(),
+                 {"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp",
+                  "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar",
+                  "org.apache.zookeeper.server.quorum.QuorumPeerMain", stem + ".cfg"});
+  at(node).process = std::make_unique<Process>(command, ProcessOptions{.log = stem + ".log"});
+}
+
+void ZooKeeper::isolate(int node) {
+  at(node).isolated = true;
+  for (PeerLink& link : links_) {
+    if (link.from == node || link.to == node) link.relay.silence();
+  }
+}
+
+void ZooKeeper::heal() {
+  for (Node& node : nodes_) node.isolated = false;
+  for (PeerLink& link : links_) link.relay.heal();
+}
+
+int ZooKeeper::leader() const {
+  const auto deadline = std::chrono::steady_clock::now() + 4 * patience;
+  for (;; std::this_thread::sleep_for(50ms)) {
+    int found = -1;
+    int waiting_for = -1;
+    for (int node = 0; node < size(); ++node) {
+      if (!at(node).process || at(node).isolated) continue;
+      const std::string status = ask(node, "srvr");
+      if (status.find("Mode: ") == std::string::npos) {
+        waiting_for = node;
+      } else if (status.find("Mode: follower") == std::string::npos) {
+        found = node;
+      }
+    }
+    if (found >= 0 && waiting_for < 0) return found;
+    if (std::chrono::steady_clock::now() > deadline ||
+        (waiting_for >= 0 && !at(waiting_for).process->running())) {
+      throw std::runtime_error{"ZooKeeper does not serve: " +
+                               read_file(data_folder(std::max(waiting_for, 0)) + ".log")};
+    }
+  }
+}
+
+std::string ZooKeeper::ask(int node, std::string_view command) const {
+  const core::Descriptor socket = connect_to(port(node));
+  if (!socket || !send_all(socket, command)) return {};
+  const timeval limit{5, 0};
+  setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+  std::string reply;
+  std::array<char, 4096> piece{};
+  for (ssize_t count = 0; (count = recv(socket.get(), piece.data(), piece.size(), 0)) > 0;) {
+    reply.append(piece.data(), static_cast<std::size_t>(count));
+  }
+  return reply;
+}
+
+}  // namespace holdfast::test
