@@ -25,24 +25,30 @@ struct Relay::Link {
   }
 };
 
-Relay::Relay(std::uint16_t target)
+Relay::Relay(std::uint16_t target, std::chrono::milliseconds target_patience)
     : target_{target},
+      target_patience_{target_patience},
       port_{free_port()},
       listener_{listen_on(port_)},
       acceptor_{[this] { accept_clients(); }} {}
 
 Relay::~Relay() {
   shutdown(listener_.get(), SHUT_RDWR);
+  refuse();
   acceptor_.join();
-  cut();
   links_.clear();
 }
 
 void Relay::accept_clients() {
   while (core::Descriptor client = accept_from(listener_)) {
-    const std::scoped_lock lock{mutex_};
+    std::unique_lock lock{mutex_};
     links_.remove_if([](const Link& link) { return link.pumping == 0; });
-    core::Descriptor server = refusing_ ? core::Descriptor{} : connect_to(target_);
+    const auto deadline = std::chrono::steady_clock::now() + target_patience_;
+    core::Descriptor server;
+    while (!refusing_ && !(server = connect_to(target_)) &&
+           std::chrono::steady_clock::now() < deadline) {
+      changed_.wait_for(lock, std::chrono::milliseconds{10});
+    }
     if (!server) continue;
     Link& link = links_.emplace_back();
     link.client = std::move(client);

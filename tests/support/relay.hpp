@@ -25,7 +25,9 @@ class Relay {
   /// Judges each piece that a client sends. Calls never overlap.
   using Judge = std::function<Verdict(std::string_view request)>;
 
-  explicit Relay(std::uint16_t target);
+  /// Unlike a refusal, a relay's close does not make a client try again. So it can wait this long
+  /// for its target to listen.
+  explicit Relay(std::uint16_t target, std::chrono::milliseconds target_patience = {});
   ~Relay();
 
   [[nodiscard]] std::uint16_t port() const { return port_; }
@@ -55,6 +57,7 @@ class Relay {
   bool admit(Link& link, bool from_client, std::string_view piece);
 
   std::uint16_t target_;
+  std::chrono::milliseconds target_patience_;
   std::uint16_t port_;
   core::Descriptor listener_;
   mutable std::mutex mutex_;

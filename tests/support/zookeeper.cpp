@@ -52,7 +52,9 @@ std::string ZooKeeper::peer_settings(int node) {
     std::array ports{at(peer).quorum_port, at(peer).election_port};
     if (peer != node) {
       host = "127.0.0.1";
-      for (std::uint16_t& port : ports) port = links_.emplace_back(node, peer, port).relay.port();
+      // A new leader opens its quorum port only after its followers know of it.
+      ports = {links_.emplace_back(node, peer, ports[0], 3s).relay.port(),
+               links_.emplace_back(node, peer, ports[1], 0s).relay.port()};
     }
     settings += fmt::format("server.{}={}:{}:{}\n", peer + 1, host, ports[0], ports[1]);
   }
@@ -67,7 +69,7 @@ void ZooKeeper::configure(int node) {
       "dataDir={}\nclientPortAddress=127.0.0.1\nclientPort={}\nmaxClientCnxns=0\n"
       "admin.enableServer=false\n4lw.commands.whitelist=*\n",
       data_folder(node), port(node));
-  settings += options_.quick ? "tickTime=200\ninitLimit=100\nsyncLimit=50\nforceSync=no\n"
+  settings += options_.quick ? "tickTime=200\ninitLimit=40\nsyncLimit=40\nforceSync=no\n"
                                "maxSessionTimeout=40000\npreAllocSize=1024\n"
                              : "tickTime=2000\ninitLimit=10\nsyncLimit=5\n";
   if (size() > 1) settings += peer_settings(node);

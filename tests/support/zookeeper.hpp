@@ -58,8 +58,8 @@ class ZooKeeper {
     std::unique_ptr<Process> process{};
   };
   struct PeerLink {
-    PeerLink(int from_node, int to_node, std::uint16_t port)
-        : from{from_node}, to{to_node}, relay{port} {}
+    PeerLink(int from_node, int to_node, std::uint16_t port, std::chrono::seconds target_patience)
+        : from{from_node}, to{to_node}, relay{port, target_patience} {}
 
     int from;
     int to;
