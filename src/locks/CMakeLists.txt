@@ -5,3 +5,4 @@ holdfast_library(locks
   stores/file/presence.cpp stores/file/queue_file.cpp stores/file/session.cpp)
 find_package(tomlplusplus REQUIRED)
 target_link_libraries(holdfast_locks PRIVATE holdfast::core tomlplusplus::tomlplusplus)
+add_subdirectory(stores/zookeeper)

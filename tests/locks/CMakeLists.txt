@@ -16,3 +16,7 @@ holdfast_test_program(locks_test
   LIBRARIES holdfast_locks_conformance)
 holdfast_test(locks locks_test FILTER -Files*)
 holdfast_test(locks_on_files locks_test FILTER Files*)
+
+if(HOLDFAST_WITH_ZOOKEEPER)
+  add_subdirectory(zookeeper)
+endif()

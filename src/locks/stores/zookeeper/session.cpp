@@ -1,0 +1,201 @@
+#include "locks/stores/zookeeper/session.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/process.hpp"
+#include "core/text.hpp"
+
+namespace holdfast::locks::zk {
+
+using namespace std::chrono_literals;
+using core::Clock;
+
+Session::Session(Settings settings, Listener& listener)
+    : settings_{std::move(settings)}, listener_{listener} {}
+
+void Session::start() {
+  if (keeper_.joinable()) return;
+  waiting_since_ = Clock::now();
+  keeper_ = core::start_thread("holdfast-zk", [this] { run(); });
+}
+
+void Session::stop() {
+  {
+    const std::scoped_lock lock{mutex_};
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  if (keeper_.joinable()) keeper_.join();
+}
+
+bool Session::unreachable() const {
+  return waiting_since_ != core::never && Clock::now() - waiting_since_ >= core::connect_timeout;
+}
+
+void Session::send(std::span<const Op> ops, Handler handler) {
+  const auto request = calls_.emplace(calls_.end());
+  request->handler = std::move(handler);
+  request->sent = last_sent_ = Clock::now();
+  request->needs_quorum = ops.front().needs_quorum();
+  request->call.done = [this, request](Reply&& reply) { on_reply(request, reply); };
+  waiting_since_ = std::min(waiting_since_, request->sent);
+  if (!client_->send(ops, request->call)) {
+    ended_ = true;
+    wake_.notify_all();
+  }
+}
+
+std::string Session::outage() const {
+  if (login_refused_) {
+    return fmt::format("{}: ZooKeeper refused the login; check the user and the password",
+                       settings_.display);
+  }
+  if (unknown_hosts_) {
+    return fmt::format("{}: no host has an address; check the names", settings_.display);
+  }
+  return fmt::format(
+      "{}: ZooKeeper has not answered for {}; check that a majority of its servers is up and in "
+      "reach",
+      settings_.display, to_string(core::connect_timeout));
+}
+
+std::string Session::refusal(const std::string& path, const Reply& reply) const {
+  if (reply.code == Code::denied) {
+    return fmt::format(
+        "{}: ZooKeeper denies access to {}; check the user, the password and the ACL",
+        settings_.display, core::quote(path));
+  }
+  return fmt::format("{}: ZooKeeper refused a request for {}: {}; check that locks may live there",
+                     settings_.display, core::quote(path), reply.error);
+}
+
+void Session::run() {
+  // The library picks a server at random, and would wait on a silent one for most of the session
+  // timeout. A new client picks again.
+  const std::chrono::milliseconds first = settings_.several_hosts ? 600ms : core::connect_timeout;
+  std::chrono::milliseconds patience = first;
+  std::unique_lock lock{mutex_};
+  while (!stopping_) {
+    handshake_after_ = Clock::now();
+    ended_ = false;
+    opening_ = true;
+    lock.unlock();
+    std::unique_ptr<Client> client =
+        Client::open(settings_.hosts, settings_.timeout, settings_.login,
+                     [this](Client::Event event, const char* path) { on_event(event, path); });
+    lock.lock();
+    client_ = std::move(client);
+    unknown_hosts_ = !client_;
+    opening_ = false;
+    wake_.notify_all();
+
+    keep(lock, patience);
+    const std::chrono::milliseconds longest = core::connect_timeout;
+    patience = id_ != 0 ? first : std::min(patience * 5 / 4, longest);
+    retire(lock);
+    if (login_refused_) wake_.wait_for(lock, 1s, [this] { return stopping_; });
+  }
+}
+
+// Returns when the client should be replaced.
+void Session::keep(std::unique_lock<std::mutex>& lock, Duration patience) {
+  const core::TimePoint opened = Clock::now();
+  core::TimePoint last_seen_dialling = handshake_after_;
+  while (!stopping_ && !ended_) {
+    const core::TimePoint now = Clock::now();
+    core::TimePoint next = now + 50ms;
+    if (connected_) {
+      if (calls_.empty() && now - last_sent_ >= life_.heartbeat()) heartbeat();
+      next = std::min((calls_.empty() ? last_sent_ : now) + life_.heartbeat(), now + 1s);
+    } else if (id_ == 0 ? now - opened >= patience.chrono()
+                        : now - disconnected_at_ >= life_.timeout() + core::connect_timeout) {
+      // Servers that lost their data never tell an old session that it has expired.
+      return;
+    } else if (client_ && client_->dialling()) {
+      // The look before this one, because the library sends a moment before it says so.
+      handshake_after_ = std::exchange(last_seen_dialling, now);
+    }
+    if (responsive() != was_responsive_) {
+      note_link();
+      listener_.settle(lock);
+    } else {
+      wake_.wait_until(lock, next);
+    }
+  }
+}
+
+void Session::retire(std::unique_lock<std::mutex>& lock) {
+  std::unique_ptr<Client> client = std::move(client_);
+  std::list<Request> calls = std::exchange(calls_, {});
+  connected_ = false;
+  waiting_since_ = std::min(waiting_since_, Clock::now());
+  if (!stopping_) {
+    for (const Request& request : calls) request.handler({});
+    listener_.session_ended();
+    note_link();
+    listener_.settle(lock);
+  }
+  id_ = 0;
+  life_ = {};
+  lock.unlock();
+  client.reset();
+  lock.lock();
+}
+
+// Any read would do. This one also tells whether the server has peers.
+void Session::heartbeat() {
+  send({Op::Type::read, "/zookeeper/config"}, [this](const Reply& reply) {
+    if (reply.code == Code::ok && reply.data.empty()) life_.standalone();
+  });
+}
+
+void Session::on_event(Client::Event event, const char* path) {
+  std::unique_lock lock{mutex_};
+  wake_.wait(lock, [this] { return !opening_; });
+  if (!client_) return;
+  if (event == Client::Event::node_changed) {
+    listener_.node_changed(path);
+    return listener_.settle(lock);
+  }
+  connected_ = event == Client::Event::connected;
+  if (connected_) {
+    id_ = client_->session();
+    life_.connected(handshake_after_, client_->timeout());
+    heartbeat();
+  } else {
+    disconnected_at_ = Clock::now();
+    waiting_since_ = std::min(waiting_since_, disconnected_at_);
+    if (event != Client::Event::disconnected) ended_ = true;
+    if (event == Client::Event::login_refused) login_refused_ = true;
+  }
+  wake_.notify_all();
+  note_link();
+  listener_.settle(lock);
+}
+
+void Session::on_reply(std::list<Request>::iterator request, const Reply& reply) {
+  std::unique_lock lock{mutex_};
+  if (!client_) return;  // retire() has answered it
+  if (reply.code != Code::interrupted) {
+    const core::TimePoint now = Clock::now();
+    waiting_since_ = calls_.size() > 1 || !connected_ ? now : core::never;
+    login_refused_ = false;
+    life_.answered(request->sent, now);
+    // A write that fails for what it found is checked against the session and committed too.
+    if (request->needs_quorum && reply.code != Code::rejected) life_.confirmed(request->sent);
+    if (connected_ && !was_responsive_) note_link();
+  }
+  const Handler handler = std::move(request->handler);
+  calls_.erase(request);
+  handler(reply);
+  listener_.settle(lock);
+}
+
+void Session::note_link() {
+  was_responsive_ = responsive();
+  listener_.link_changed();
+}
+
+}  // namespace holdfast::locks::zk

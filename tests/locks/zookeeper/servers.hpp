@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "locks/helpers.hpp"
+#include "locks/stores/zookeeper/client.hpp"
+#include "support/zookeeper.hpp"
+
+namespace holdfast::test {
+
+/// A plain session, to look at the nodes and to change them behind holdfast's back.
+class RawSession {
+ public:
+  using Op = locks::zk::Op;
+
+  explicit RawSession(std::string hosts) : hosts_{std::move(hosts)} {}
+
+  /// Repeats the op until a server answers it.
+  locks::zk::Reply ask(const Op& op);
+  std::vector<std::string> children(const std::string& path);
+
+ private:
+  std::string hosts_;
+  std::unique_ptr<locks::zk::Client> client_;
+};
+
+class ZooKeeperBackend : public Backend {
+ public:
+  explicit ZooKeeperBackend(int nodes) : servers{{.nodes = nodes}}, raw{servers.hosts()} {}
+
+  std::string url() override { return servers.url(); }
+  std::size_t footprint(const std::string& pool) override;
+  RelayedUrl relayed() override;
+
+  ZooKeeper servers;
+  RawSession raw;
+};
+
+/// Each is started once for the test program.
+ZooKeeperBackend& one_node();
+ZooKeeperBackend& three_nodes();
+
+}  // namespace holdfast::test
