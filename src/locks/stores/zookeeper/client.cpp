@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <zookeeper/zookeeper.h>
 
+#include "core/process.hpp"
 #include "core/text.hpp"
 
 namespace holdfast::locks::zk {
@@ -47,18 +48,22 @@ void seal_new_pipes(const std::vector<int>& before) {
   }
 }
 
-void seal_socket(zhandle_t* handle) {
+// Gives a copy of the socket, unless another one to the same server could be mistaken for it.
+core::Descriptor seal_socket(zhandle_t* handle) {
   sockaddr_storage server{};
   socklen_t size = sizeof server;
-  if (!zookeeper_get_connected_host(handle, reinterpret_cast<sockaddr*>(&server), &size)) return;
-  for (const int number : inheritable_descriptors()) {
+  if (!zookeeper_get_connected_host(handle, reinterpret_cast<sockaddr*>(&server), &size)) return {};
+  const auto leads_there = [&](int number) {
     sockaddr_storage peer{};
     socklen_t peer_size = sizeof peer;
-    if (getpeername(number, reinterpret_cast<sockaddr*>(&peer), &peer_size) == 0 &&
-        peer_size == size && std::memcmp(&peer, &server, size) == 0) {
-      fcntl(number, F_SETFD, FD_CLOEXEC);
-    }
-  }
+    return getpeername(number, reinterpret_cast<sockaddr*>(&peer), &peer_size) == 0 &&
+           peer_size == size && std::memcmp(&peer, &server, size) == 0;
+  };
+  std::vector<int> sockets = inheritable_descriptors();
+  std::erase_if(sockets, std::not_fn(leads_there));
+  for (const int number : sockets) fcntl(number, F_SETFD, FD_CLOEXEC);
+  core::Descriptor copy{sockets.size() == 1 ? fcntl(sockets.front(), F_DUPFD_CLOEXEC, 0) : -1};
+  return leads_there(copy.get()) ? std::move(copy) : core::Descriptor{};
 }
 
 Code code_of(int error) {
@@ -139,7 +144,7 @@ class Handle final : public Client {
   ~Handle() override { zookeeper_close(handle_); }
 
   bool start(const std::string& hosts, std::chrono::milliseconds timeout) {
-    const std::scoped_lock lock{starting_};
+    const std::scoped_lock lock{mutex_};
     const std::vector<int> before = inheritable_descriptors();
     handle_ = zookeeper_init2(hosts.c_str(), on_event, static_cast<int>(timeout.count()), nullptr,
                               this, ZOO_NO_LOG_CLIENTENV, [](const char* /*log line*/) {});
@@ -152,6 +157,12 @@ class Handle final : public Client {
 
   bool send(std::span<const Op> ops, Call& call) override {
     return (ops.size() == 1 ? send_one(ops.front(), call) : send_batch(ops, call)) == ZOK;
+  }
+
+  void hang_up() override {
+    const std::scoped_lock lock{mutex_};
+    if (socket_) shutdown(socket_.get(), SHUT_RDWR);
+    socket_ = {};
   }
 
   bool dialling() const override {
@@ -177,15 +188,21 @@ class Handle final : public Client {
     } else if (state == ZOO_EXPIRED_SESSION_STATE) {
       handle.listener_(Event::expired, path);
     } else {
+      handle.forget_socket();
       handle.listener_(state == ZOO_AUTH_FAILED_STATE ? Event::login_refused : Event::disconnected,
                        path);
     }
   }
 
+  void forget_socket() {
+    const std::scoped_lock lock{mutex_};
+    socket_ = {};
+  }
+
   // The library repeats a login on each connection, but refuses a first one between connections.
   bool prepare() {
-    const std::scoped_lock lock{starting_};
-    seal_socket(handle_);
+    const std::scoped_lock lock{mutex_};
+    socket_ = seal_socket(handle_);
     if (!login_.empty() && !logged_in_) {
       logged_in_ =
           zoo_add_auth(handle_, "digest", login_.data(), length(login_), nullptr, nullptr) == ZOK;
@@ -245,7 +262,8 @@ class Handle final : public Client {
   const Listener listener_;
   std::array<ACL, 2> rights_{{{ZOO_PERM_ALL, ZOO_AUTH_IDS}, {ZOO_PERM_READ, ZOO_ANYONE_ID_UNSAFE}}};
   const ACL_vector guarded_{2, rights_.data()};
-  std::mutex starting_;  // the first event can come before the handle has been returned
+  std::mutex mutex_;  // the first event can come before the handle has been returned
+  core::Descriptor socket_;
   zhandle_t* handle_ = nullptr;
   bool logged_in_ = false;
 };

@@ -81,6 +81,9 @@ class Client {
   /// Several ops succeed or fail as one. False if the handle is of no more use.
   virtual bool send(std::span<const Op> ops, Call& call) = 0;
 
+  /// Cuts the connection, so that the session moves on to the next server.
+  virtual void hang_up() = 0;
+
   /// Whether a handshake has yet to be sent.
   [[nodiscard]] virtual bool dialling() const = 0;
   // These two are known once it has connected.

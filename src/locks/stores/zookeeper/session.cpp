@@ -107,10 +107,11 @@ void Session::keep(std::unique_lock<std::mutex>& lock, Duration patience) {
     const core::TimePoint now = Clock::now();
     core::TimePoint next = now + 50ms;
     if (connected_) {
+      if (settings_.several_hosts && server_is_stuck(now)) client_->hang_up();
       if (calls_.empty() && now - last_sent_ >= life_.heartbeat()) heartbeat();
       next = std::min((calls_.empty() ? last_sent_ : now) + life_.heartbeat(), now + 1s);
     } else if (id_ == 0 ? now - opened >= patience.chrono()
-                        : now - disconnected_at_ >= life_.timeout() + core::connect_timeout) {
+                        : now - link_changed_at_ >= life_.timeout() + core::connect_timeout) {
       // Servers that lost their data never tell an old session that it has expired.
       return;
     } else if (client_ && client_->dialling()) {
@@ -124,6 +125,12 @@ void Session::keep(std::unique_lock<std::mutex>& lock, Duration patience) {
       wake_.wait_until(lock, next);
     }
   }
+}
+
+// The library would give a silent server two thirds of the session timeout, and holds end sooner.
+bool Session::server_is_stuck(core::TimePoint now) const {
+  const auto patience = std::clamp<std::chrono::nanoseconds>(life_.timeout() / 6, 1s, 2s);
+  return now - patience >= std::max(waiting_since_, link_changed_at_);
 }
 
 void Session::retire(std::unique_lock<std::mutex>& lock) {
@@ -160,13 +167,13 @@ void Session::on_event(Client::Event event, const char* path) {
     return listener_.settle(lock);
   }
   connected_ = event == Client::Event::connected;
+  link_changed_at_ = Clock::now();
   if (connected_) {
     id_ = client_->session();
     life_.connected(handshake_after_, client_->timeout());
     heartbeat();
   } else {
-    disconnected_at_ = Clock::now();
-    waiting_since_ = std::min(waiting_since_, disconnected_at_);
+    waiting_since_ = std::min(waiting_since_, link_changed_at_);
     if (event != Client::Event::disconnected) ended_ = true;
     if (event == Client::Event::login_refused) login_refused_ = true;
   }

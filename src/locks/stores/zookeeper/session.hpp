@@ -81,6 +81,7 @@ class Session {
 
   void run();
   void keep(std::unique_lock<std::mutex>& lock, Duration patience);
+  [[nodiscard]] bool server_is_stuck(core::TimePoint now) const;
   void retire(std::unique_lock<std::mutex>& lock);
   void heartbeat();
   void on_event(Client::Event event, const char* path);
@@ -105,7 +106,7 @@ class Session {
   bool login_refused_ = false;
   bool unknown_hosts_ = false;
   core::TimePoint handshake_after_;
-  core::TimePoint disconnected_at_;
+  core::TimePoint link_changed_at_;
   core::TimePoint last_sent_;
   core::TimePoint waiting_since_ = core::never;
 };
