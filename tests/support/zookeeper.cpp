@@ -69,7 +69,7 @@ void ZooKeeper::configure(int node) {
       "dataDir={}\nclientPortAddress=127.0.0.1\nclientPort={}\nmaxClientCnxns=0\n"
       "admin.enableServer=false\n4lw.commands.whitelist=*\n",
       data_folder(node), port(node));
-  settings += options_.quick ? "tickTime=200\ninitLimit=40\nsyncLimit=40\nforceSync=no\n"
+  settings += options_.quick ? "tickTime=200\ninitLimit=25\nsyncLimit=25\nforceSync=no\n"
                                "maxSessionTimeout=40000\npreAllocSize=1024\n"
                              : "tickTime=2000\ninitLimit=10\nsyncLimit=5\n";
   if (size() > 1) settings += peer_settings(node);

@@ -2,7 +2,6 @@
 
 namespace holdfast::test {
 
-using locks::zk::Code;
 using locks::zk::Reply;
 
 Reply RawSession::ask(const Op& op) {
@@ -51,6 +50,10 @@ ZooKeeperBackend& one_node() {
 ZooKeeperBackend& three_nodes() {
   static ZooKeeperBackend backend{3};
   return backend;
+}
+
+std::string url_through(const Relay& relay) {
+  return "zk://127.0.0.1:" + std::to_string(relay.port()) + "/holdfast";
 }
 
 }  // namespace holdfast::test

@@ -9,11 +9,12 @@
 
 namespace holdfast::test {
 
+using locks::zk::Code;
+using locks::zk::Op;
+
 /// A plain session, to look at the nodes and to change them behind holdfast's back.
 class RawSession {
  public:
-  using Op = locks::zk::Op;
-
   explicit RawSession(std::string hosts) : hosts_{std::move(hosts)} {}
 
   /// Repeats the op until a server answers it.
@@ -40,5 +41,23 @@ class ZooKeeperBackend : public Backend {
 /// Each is started once for the test program.
 ZooKeeperBackend& one_node();
 ZooKeeperBackend& three_nodes();
+
+std::string url_through(const Relay& relay);
+
+/// Has a pool of its own on the single node.
+class ZooKeeperTest : public testing::Test {
+ protected:
+  [[nodiscard]] std::string folder(const std::string& key) const {
+    return "/holdfast/" + pool + '/' + key;
+  }
+
+  ZooKeeper& server = one_node().servers;
+  RawSession& raw = one_node().raw;
+  const std::string url = server.url();
+  const std::string pool = "pool" + std::to_string(++pools_);
+
+ private:
+  static inline int pools_ = 0;
+};
 
 }  // namespace holdfast::test

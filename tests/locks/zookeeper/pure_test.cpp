@@ -1,0 +1,121 @@
+// The layout and the session's life, without a server.
+#include <gmock/gmock.h>
+
+#include "locks/stores/zookeeper/layout.hpp"
+#include "locks/stores/zookeeper/session_life.hpp"
+#include "support/property.hpp"
+
+namespace holdfast::locks::zk {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string owner = "_c_0123abcd-4567-89ab-cdef-00000000002a-";
+
+NodeName any_name() {
+  const auto kind = static_cast<Kind>(*rc::gen::inRange(0, 4));
+  const int permits = kind == Kind::mutex ? *rc::gen::inRange(0, 1000) : 0;
+  return {*rc::gen::arbitrary<std::uint64_t>(), *rc::gen::arbitrary<Ticket>(), permits, kind,
+          *rc::gen::arbitrary<std::int32_t>()};
+}
+
+TEST(ZooKeeperLayout, NamesAndDataAreThoseOfFormatVersionOne) {
+  NodeName name{0x0123abcd456789ab, 0xcdef00000000002a, 0, Kind::mutex, 7};
+  EXPECT_EQ(name.text(), owner + "lock-0000000007");
+  name.kind = Kind::write;
+  EXPECT_EQ(name.text(), owner + "__WRIT__0000000007");
+  name.kind = Kind::read;
+  EXPECT_EQ(name.text(), owner + "__READ__0000000007");
+  name.kind = Kind::downgraded;
+  EXPECT_EQ(name.text(), owner + "__READ__lock-0000000007");
+  name.kind = Kind::mutex;
+  name.permits = 10;
+  EXPECT_EQ(name.text(), owner + "permits10-lock-0000000007");
+
+  EXPECT_EQ(folder_of("docs", "a/b.c_d"), "/docs/a%2Fb%2Ec_d");
+  EXPECT_EQ(bell_of("/base/docs/key", name.ticket), "/base/docs/~2a");
+  EXPECT_EQ((Details{"web-1", 42, "a&b", 9}.text()),
+            "holdfast=1&host=web-1&pid=42&label=a%26b&number=9");
+  EXPECT_EQ(Details::parse("10.1.2.3"), Details{.host = "10.1.2.3"});
+  EXPECT_EQ(Details::parse("a user's own data."), Details{});
+}
+
+TEST(ZooKeeperLayout, OtherNamesAreNoLocks) {
+  for (const char* tail : {"", "lock-", "lock-7", "lock-00000000007", "lock-4294967296",
+                           "lock--000000000", "lease-0000000007", "permits0-lock-0000000007",
+                           "permits02-lock-0000000007", "permits2-__READ__0000000007"}) {
+    EXPECT_FALSE(NodeName::parse(owner + tail)) << tail;
+  }
+  EXPECT_FALSE(NodeName::parse("lock-0000000007"));
+  EXPECT_FALSE(decode_name("a.b"));
+  EXPECT_FALSE(decode_name("%61"));
+}
+
+TEST(ZooKeeperLayout, AQueueOrdersAllMarkersBySequence) {
+  const std::vector<std::string> children{
+      owner + "lock-0000000003", "notes", owner + "__READ__0000000001",
+      owner + "__WRIT__0000000001", owner + "__READ__0000000002"};
+  const Queue queue{children};
+  ASSERT_EQ(queue.nodes.size(), 4U);
+  EXPECT_EQ(queue.nodes[0].kind, Kind::write);
+  EXPECT_EQ(queue.nodes[3].kind, Kind::mutex);
+  EXPECT_TRUE(queue.holds(0) && queue.holds(1));  // Curator, in the middle of a downgrade
+  EXPECT_FALSE(queue.holds(2) || queue.holds(3));
+}
+
+RC_GTEST_PROP(ZooKeeperLayout, ANameReadsBackAndADamagedOneIsNeverMisread, (char letter)) {
+  const NodeName name = any_name();
+  std::string text = name.text();
+  RC_ASSERT(NodeName::parse(text) == name);
+  text[*rc::gen::inRange<std::size_t>(0, text.size())] = letter;
+  if (const std::optional<NodeName> damaged = NodeName::parse(text)) {
+    RC_ASSERT(damaged->text() == text);
+  }
+}
+
+RC_GTEST_PROP(ZooKeeperLayout, DetailsReadBack,
+              (const std::string& host, const std::string& label, int pid)) {
+  const Details details{host, pid, label};
+  RC_ASSERT(Details::parse(details.text()) == details);
+}
+
+TEST(ZooKeeperSessionLife, OnlyAWriteExtendsItAndOnlyForWhatTheLeaderHasHeard) {
+  const core::TimePoint start{100s};
+  SessionLife life;
+  life.connected(start, 20s);
+  life.answered(start + 1s, start + 2s);
+  life.answered(start + 6s, start + 7s);
+  EXPECT_LT(life.until(), start);
+  life.confirmed(start + 6s);
+  EXPECT_EQ(life.until(), start + 20s);
+  life.confirmed(start + 11s);
+  EXPECT_EQ(life.until(), start + 21s);
+  life.standalone();
+  life.confirmed(start + 12s);
+  EXPECT_EQ(life.until(), start + 32s);
+}
+
+// A follower reports its sessions at each ping, and is cut off right after the last write.
+RC_GTEST_PROP(ZooKeeperSessionLife, NeverOutlastsTheLeadersOwnClock, ()) {
+  constexpr auto timeout = 4000ms;
+  const std::chrono::milliseconds ping{*rc::gen::inRange(1, 1001)};
+  core::TimePoint now{100s};
+  core::TimePoint next_ping = now + ping;
+  core::TimePoint heard = now;
+  bool touched = false;
+  SessionLife life;
+  life.connected(now, timeout);
+  for (int request = 0; request < 50; ++request) {
+    now += std::chrono::milliseconds{*rc::gen::inRange(0, 1500)};
+    for (; next_ping <= now; next_ping += ping) {
+      if (std::exchange(touched, false)) heard = next_ping;
+    }
+    touched = true;
+    life.answered(now, now);
+    if (*rc::gen::arbitrary<bool>()) life.confirmed(now);
+    RC_ASSERT(life.until() <= heard + timeout);
+  }
+}
+
+}  // namespace
+}  // namespace holdfast::locks::zk

@@ -1,0 +1,232 @@
+// Sessions, lost replies, credentials and URLs, on one node.
+#include <filesystem>
+#include <set>
+
+#include <fcntl.h>
+
+#include "locks/zookeeper/servers.hpp"
+#include "support/net.hpp"
+
+namespace holdfast::test {
+namespace {
+
+using testing::SizeIs;
+using Verdict = Relay::Verdict;
+
+class ZooKeeperSession : public ZooKeeperTest {
+ protected:
+  Relay relay{server.port()};
+};
+
+TEST_F(ZooKeeperSession, TheNegotiatedTimeoutCounts) {
+  const Client client{url, pool, {.lease = 600s}};
+  const Guard guard = client.acquire("k");
+  const auto left = guard.expires_at() - std::chrono::steady_clock::now();
+  EXPECT_LE(left, 40s);
+  EXPECT_GT(left, 10s);
+}
+
+TEST_F(ZooKeeperSession, ALostCreateOrDeleteOrItsLostReplyLeavesNoOrphan) {
+  const Client client{url_through(relay), pool, {.lease = 6s}};
+  const Guard keeps_the_folder = client.acquire("k", {.mode = Mode::read, .label = "other"});
+  for (const Verdict verdict : {Verdict::cut, Verdict::drop_reply}) {
+    const int faults = relay.faults();
+    relay.once("label=mine", verdict);
+    Guard guard = client.acquire("k", {.mode = Mode::read, .label = "mine"});
+    const std::vector<std::string> nodes = raw.children(folder("k"));
+    ASSERT_THAT(nodes, SizeIs(2));
+
+    relay.once(std::ranges::max(nodes), verdict);
+    EXPECT_NO_THROW(guard.release());
+    EXPECT_TRUE(eventually([&] { return raw.children(folder("k")).size() == 1; }));
+    EXPECT_EQ(relay.faults(), faults + 2);
+  }
+}
+
+TEST_F(ZooKeeperSession, ARequestThatIsCancelledWhileItsReplyIsLostLeavesNoOrphan) {
+  const Client client{url_through(relay), pool};
+  const Guard keeps_the_folder = client.acquire("k", {.permits = 2});
+  std::stop_source stop;
+  relay.once("label=mine", Verdict::mute);
+  auto waiter =
+      acquire_later(client, "k", {.permits = 2, .label = "mine", .stop = stop.get_token()});
+  ASSERT_TRUE(eventually([&] { return raw.children(folder("k")).size() == 2; }));
+  stop.request_stop();
+  relay.cut();
+  EXPECT_THROW((void)waiter.get(), Cancelled);
+  EXPECT_TRUE(eventually([&] { return raw.children(folder("k")).size() == 1; }));
+}
+
+TEST_F(ZooKeeperSession, ADowngradeWhoseReplyIsLostHappensOnce) {
+  const Client a{url_through(relay), pool, {.lease = 6s, .reentrant = true}};
+  const Client b{url, pool};
+  for (const Verdict verdict : {Verdict::cut, Verdict::drop_reply}) {
+    Guard writer = a.acquire("k", {.mode = Mode::write});
+    Guard reader = a.acquire("k", {.mode = Mode::read});
+    relay.once("__READ__", verdict);
+    writer.release();
+    EXPECT_TRUE(b.acquire("k", {.mode = Mode::read}).held());
+    EXPECT_THAT(raw.children(folder("k")), SizeIs(1));
+    EXPECT_EQ(b.list("k").at(0).fence, reader.fence());
+    EXPECT_NO_THROW(reader.release());
+  }
+  EXPECT_EQ(relay.faults(), 2);
+}
+
+TEST_F(ZooKeeperSession, AfterItExpiresHoldersAreToldAndWaitersQueueAgain) {
+  const Client a{url_through(relay), pool, {.lease = 2s}};
+  const Client b{url, pool};
+  Guard theirs = b.acquire("theirs");
+  const Guard own = a.acquire("own");
+  auto waiter = acquire_later(a, "theirs");
+  ASSERT_TRUE(has_waiters(b, "theirs", 1));
+  relay.refuse();
+  ASSERT_TRUE(has_waiters(b, "theirs", 0));
+  EXPECT_FALSE(own.held());
+
+  relay.heal();
+  ASSERT_TRUE(has_waiters(b, "theirs", 1));
+  EXPECT_TRUE(still_waiting(waiter));
+  theirs.release();
+  EXPECT_GT(waiter.get().fence(), theirs.fence());
+  EXPECT_GT(a.acquire("own").fence(), own.fence());
+}
+
+TEST_F(ZooKeeperSession, ANewOneStartsOnAServerThatLostItsData) {
+  ZooKeeper own;
+  const Client client{own.url(), pool, {.lease = 2s, .policy = Policy::best_effort}};
+  const Guard guard = client.acquire("k");
+  own.kill(0);
+  std::filesystem::remove_all(own.data_folder());
+  own.restart(0);
+  own.leader();
+  EXPECT_TRUE(eventually([&] { return !client.acquire("later").degraded(); }));
+  EXPECT_FALSE(guard.held());
+}
+
+TEST_F(ZooKeeperSession, ASilentServerDoesNotKeepAFirstConnectionFromTheOthers) {
+  relay.silence();
+  // Left to itself, the library would wait 400 s for the silent one.
+  const std::string hosts = "zk://" + server.hosts() + ",127.0.0.1:" + std::to_string(relay.port());
+  on_threads(6, [&](int key) {
+    const Client client{hosts + ',' + server.hosts() + "/holdfast",
+                        pool,
+                        {.lease = 600s, .policy = Policy::best_effort}};
+    EXPECT_TRUE(eventually([&] { return !client.acquire(key).degraded(); }));
+  });
+}
+
+TEST_F(ZooKeeperSession, NoDescriptorIsLeftForAChildProgram) {
+  const auto inheritable = [] {
+    std::set<int> numbers;
+    for (int number = 0; number < 1024; ++number) {
+      if (fcntl(number, F_GETFD) == 0) numbers.insert(number);
+    }
+    return numbers;
+  };
+  const std::set<int> before = inheritable();
+  const Client client{url_through(relay), pool};
+  client.acquire("k").release();
+  EXPECT_THAT(inheritable(), testing::IsSubsetOf(before));
+  relay.cut();
+  client.acquire("k").release();
+  EXPECT_THAT(inheritable(), testing::IsSubsetOf(before));
+}
+
+TEST_F(ZooKeeperSession, TheLibraryWritesNothingToStderr) {
+  const std::string with_a_dead_host =
+      "zk://127.0.0.1:" + std::to_string(free_port()) + ',' + server.hosts() + "/holdfast";
+  const Finished actor =
+      run({LOCK_ACTOR, with_a_dead_host, pool, "30s"}, "hold k exclusive\nrelease\n");
+  EXPECT_THAT(actor.out, testing::EndsWith("released\n"));
+  EXPECT_EQ(actor.err, "");
+}
+
+TEST_F(ZooKeeperSession, OnlyTheSameIdentityCanChangeGuardedLocks) {
+  const TempDir files;
+  const std::string address = "127.0.0.1:" + std::to_string(relay.port()) + "/guarded/locks";
+  const Client owner{"zk://shop:s3cret@" + address, pool};
+  Guard guard = owner.acquire("k");
+  const std::string node = raw.children("/guarded/locks/" + pool + "/k").at(0);
+  EXPECT_EQ(raw.ask({Op::Type::remove, "/guarded/locks/" + pool + "/k/" + node}).code,
+            Code::denied);
+
+  for (const std::string login : {"", "shop:wr0ng@"}) {
+    const Client stranger{"zk://" + login + address, pool};
+    EXPECT_THAT(stranger.list(), SizeIs(1));
+    EXPECT_ERROR(stranger.force_release("k"), ConfigError, "denies access");
+    EXPECT_ERROR(stranger.acquire("k"), ConfigError, "check the user");
+    EXPECT_THAT([&] { (void)stranger.acquire("new"); },
+                testing::ThrowsMessage<ConfigError>(testing::Not(testing::HasSubstr("wr0ng"))));
+  }
+
+  relay.cut();  // the login is repeated on each connection
+  EXPECT_TRUE(owner.acquire("other").held());
+  const Client same{"zk://shop@" + address + "?password_file=" + files.write("p", "s3cret\r\n"),
+                    pool};
+  EXPECT_TRUE(same.force_release("k"));
+  EXPECT_THROW(guard.release(), LockLost);
+}
+
+TEST_F(ZooKeeperSession, OtherNodesAreNeitherLocksNorBroken) {
+  const Client client{url, pool};
+  const Guard guard = client.acquire("k");
+  ASSERT_EQ(raw.ask({Op::Type::create, folder("k") + "/settings-0000000000"}).code, Code::ok);
+  ASSERT_EQ(raw.ask({Op::Type::create, folder("ephemeral")}).code, Code::ok);
+  EXPECT_THAT(Client(url, pool).list(), SizeIs(1));
+  EXPECT_TRUE(client.force_release("k"));
+  EXPECT_FALSE(client.force_release("k"));
+  EXPECT_THAT(raw.children(folder("k")), testing::ElementsAre("settings-0000000000"));
+  EXPECT_ERROR(client.acquire("ephemeral"), ConfigError, "no children for ephemerals");
+}
+
+TEST_F(ZooKeeperSession, AHolderHearsThatItsNodeWasDeleted) {
+  const Client client{url, pool, {.lease = 40s}};
+  const Guard guard = client.acquire("k");
+  raw.ask({Op::Type::remove, folder("k") + '/' + raw.children(folder("k")).at(0)});
+  EXPECT_TRUE(eventually([&] { return !guard.held(); }, 8s));  // before the first renewal
+}
+
+TEST_F(ZooKeeperSession, AnAcquireSucceedsWhileItsParentsAreReaped) {
+  const Client client{url, pool};
+  std::atomic<int> reaped{0};
+  const std::jthread reaper{[&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      if (raw.ask({Op::Type::remove, folder("k")}).code != Code::ok) continue;
+      raw.ask({Op::Type::remove, "/holdfast/" + pool});
+      ++reaped;
+    }
+  }};
+  std::int64_t fence = 0;
+  EXPECT_TRUE(eventually([&] {
+    const Guard guard = client.acquire("k");
+    EXPECT_LT(std::exchange(fence, guard.fence()), guard.fence());
+    return reaped > 50;
+  }));
+}
+
+TEST_F(ZooKeeperSession, ABaseMayEndInASlashAndHoldOtherScripts) {
+  const Guard guard = Client{server.url("/b%C3%A4se/two words/"), pool}.acquire("k");
+  EXPECT_THAT(raw.children("/b\xc3\xa4se"), testing::ElementsAre("two words"));
+}
+
+TEST(ZooKeeperUrl, ABadOneIsRefusedWithItsFix) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"zk:///base", "a host is missing"},
+      {"zk://127.0.0.1:1", "the base path is missing"},
+      {"zk://127.0.0.1:1/", "the base path is missing"},
+      {"zk://127.0.0.1:1/a//b", "no such base path"},
+      {"zk://127.0.0.1:1/a/../b", "no such base path"},
+      {"zk://127.0.0.1:1/a%01", "no such base path"},
+      {"zk://127.0.0.1:1/zookeeper/locks", "no such base path"},
+      {"zk://127.0.0.1:1/" + std::string(600, 'a'), "512 bytes"},
+      {"zk://a%2Fb:1/base", "is not a host name"},
+      {"zk://user@127.0.0.1:1/base", "both a user"},
+      {"zk://:secret@127.0.0.1:1/base", "both a user"},
+      {"zk://127.0.0.1:1/base?ca_file=ca.pem", "no TLS"},
+      {"zk://127.0.0.1:1/base?timeout=5s", "unknown parameter 'timeout'"}};
+  for (const auto& bad : cases) EXPECT_ERROR(Locks{bad.first}, ConfigError, bad.second);
+}
+
+}  // namespace
+}  // namespace holdfast::test
