@@ -3,6 +3,7 @@
 #include <array>
 #include <climits>
 #include <new>
+#include <set>
 #include <span>
 
 #include <curl/curl.h>
@@ -91,9 +92,12 @@ class Easy {
     exchange_ = &exchange;
     header_bytes_ = 0;
     set(CURLOPT_URL, exchange.url.c_str());
-    // Waits to learn whether a connection that is being made speaks HTTP/2 and can be shared.
-    set(CURLOPT_PIPEWAIT,
-        same_name(std::string_view{exchange.url}.substr(0, 6), "https:") ? 1L : 0L);
+    set(CURLOPT_FORBID_REUSE, 0L);
+    // An HTTP/2 server that retires a connection turns away the requests that are on their way.
+    // libcurl does not tell that from a lost reply, so what cannot be repeated takes HTTP/1.1.
+    may_share_ = exchange.idempotent && same_name(exchange.url.substr(0, 6), "https:");
+    set(CURLOPT_HTTP_VERSION, long{may_share_ ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1});
+    set(CURLOPT_PIPEWAIT, may_share_ ? 1L : 0L);
 
     const std::string_view method = exchange.method;
     const bool has_body =
@@ -118,6 +122,17 @@ class Easy {
     }
     set(CURLOPT_HTTPHEADER, headers_.get());
   }
+
+  // Older libcurls leave the reset of an HTTP/2 stream in a buffer, and the server works on. So a
+  // stream that is cut short closes its connection if it is the last, or else has another flush it.
+  void close_if_last() { set(CURLOPT_FORBID_REUSE, 1L); }
+  void flush_connection() const {
+    curl_easy_pause(handle(), CURLPAUSE_RECV);
+    curl_easy_pause(handle(), CURLPAUSE_CONT);
+  }
+  /// The local port of a connection that other exchanges may be using too, or 0.
+  [[nodiscard]] int shared_port() const { return shared_port_; }
+  void unload() { shared_port_ = 0; }
 
   Exchange& conclude(CURLcode code) {
     Reply& reply = exchange_->reply;
@@ -151,6 +166,7 @@ class Easy {
   }
 
   bool fail(Fault fault, std::string cause) {
+    close_if_last();
     exchange_->reply.fault = fault;
     exchange_->reply.cause = std::move(cause);
     return false;
@@ -162,8 +178,9 @@ class Easy {
 
   // When a reused connection dies without an answer, libcurl sends the request again on a new one.
   static int before_sending(void* self, char* /*ip*/, char* /*own_ip*/, int /*port*/,
-                            int /*own_port*/) {
+                            int own_port) {
     Easy& easy = *static_cast<Easy*>(self);
+    if (easy.may_share_) easy.shared_port_ = own_port;
     if (std::exchange(easy.exchange_->reply.sent, true) && !easy.exchange_->idempotent) {
       easy.fail(Fault::network, "the connection closed before the response came");
       return CURL_PREREQFUNC_ABORT;
@@ -219,6 +236,8 @@ class Easy {
   std::size_t max_body_;
   Exchange* exchange_ = nullptr;
   std::size_t header_bytes_ = 0;
+  bool may_share_ = false;
+  int shared_port_ = 0;
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::unique_ptr<curl_slist, Freer<curl_slist_free_all>> headers_;
   std::unique_ptr<CURL, Freer<curl_easy_cleanup>> handle_{allocated(curl_easy_init())};
@@ -249,12 +268,12 @@ class CurlTransport final : public Transport {
   }
 
   void abort(Exchange& exchange) override {
-    auto* const easy = static_cast<Easy*>(std::exchange(exchange.handle, nullptr));
-    curl_multi_remove_handle(multi_.get(), easy->handle());
-    spare_.push_back(easy);
+    static_cast<Easy*>(exchange.handle)->close_if_last();
+    remove(exchange, true);
   }
 
   void poll(core::TimePoint deadline, std::vector<Exchange*>& ended) override {
+    flush_resets();
     if (timer_ <= core::Clock::now()) {
       timer_ = core::never;
       act(CURL_SOCKET_TIMEOUT, 0);
@@ -281,6 +300,22 @@ class CurlTransport final : public Transport {
     return static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, INT_MAX));
   }
 
+  void remove(Exchange& exchange, bool cut_short) {
+    auto* const easy = static_cast<Easy*>(std::exchange(exchange.handle, nullptr));
+    if (cut_short && easy->shared_port() != 0) unflushed_ports_.insert(easy->shared_port());
+    curl_multi_remove_handle(multi_.get(), easy->handle());
+    easy->unload();
+    spare_.push_back(easy);
+  }
+
+  void flush_resets() {
+    if (unflushed_ports_.empty()) return;
+    for (const auto& easy : all_) {
+      if (unflushed_ports_.erase(easy->shared_port()) > 0) easy->flush_connection();
+    }
+    unflushed_ports_.clear();
+  }
+
   void act(curl_socket_t socket, int events) {
     int running = 0;
     curl_multi_socket_action(multi_.get(), socket, events, &running);
@@ -290,7 +325,7 @@ class CurlTransport final : public Transport {
     int left = 0;
     while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &left)) {
       Exchange& exchange = Easy::of(message->easy_handle).conclude(message->data.result);
-      abort(exchange);
+      remove(exchange, exchange.reply.fault != Fault::none);
       ended.push_back(&exchange);
     }
   }
@@ -326,6 +361,7 @@ class CurlTransport final : public Transport {
   std::unique_ptr<CURLM, Freer<curl_multi_cleanup>> multi_{allocated(curl_multi_init())};
   std::vector<std::unique_ptr<Easy>> all_;
   std::vector<Easy*> spare_;
+  std::set<int> unflushed_ports_;
 };
 
 }  // namespace
