@@ -2,6 +2,7 @@
 add_library(holdfast_test_support STATIC
   certificates.cpp
   files.cpp
+  http_server.cpp
   net.cpp
   nginx.cpp
   process.cpp

@@ -16,6 +16,7 @@ Nginx::Nginx(std::string_view directives, std::string_view listen)
     http {{
       access_log off;
       sendfile on;
+      tcp_nopush on;
       open_file_cache max=16;
       keepalive_requests 1000000000;
       client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
