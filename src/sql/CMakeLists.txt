@@ -1,6 +1,11 @@
 holdfast_library(sql
-  connection.cpp pool.cpp scanner.cpp schema.cpp timestamp.cpp turnstile.cpp value.cpp)
+  connection.cpp pool.cpp scanner.cpp schema.cpp timestamp.cpp turnstile.cpp value.cpp
+  drivers/watch.cpp)
 target_link_libraries(holdfast_sql PUBLIC holdfast::core)
 
 holdfast_driver(holdfast_sql SQLITE MODULES sqlite3>=3.37
   SOURCES drivers/sqlite.cpp drivers/sqlite_schema.cpp)
+holdfast_driver(holdfast_sql MYSQL MODULES libmariadb>=3.3
+  SOURCES drivers/mysql.cpp drivers/mysql_schema.cpp drivers/mysql_values.cpp)
+holdfast_driver(holdfast_sql POSTGRES MODULES libpq
+  SOURCES drivers/postgres.cpp drivers/postgres_schema.cpp drivers/postgres_values.cpp)

@@ -8,6 +8,7 @@ add_library(holdfast_test_support STATIC
   process.cpp
   relay.cpp
   zookeeper.cpp
+  sql_servers.cpp
 )
 target_include_directories(holdfast_test_support
   PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)

@@ -1,0 +1,28 @@
+// Values in MySQL's binary protocol, which, unlike the text one, rounds no FLOAT.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <mysql.h>
+
+#include "sql/connection.hpp"
+
+namespace holdfast::sql {
+
+/// Binds `values`, which outlive it.
+class MysqlParameters {
+ public:
+  explicit MysqlParameters(Values values);
+
+  [[nodiscard]] MYSQL_BIND* binds() { return binds_.data(); }
+
+ private:
+  std::vector<MYSQL_BIND> binds_;
+  std::vector<std::string> texts_;  // of the values that travel as text
+};
+
+/// Reads the rows of an executed statement. False on an error, which the statement then holds.
+bool fetch_mysql_rows(MYSQL_STMT* statement, Result& result);
+
+}  // namespace holdfast::sql

@@ -1,0 +1,59 @@
+#include "sql/drivers/watch.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+namespace holdfast::sql {
+
+using namespace std::chrono_literals;
+
+bool Watch::await(int socket, short events) {
+  if (!expired_) {
+    if (poll_until(socket, events, limit_->wait)) return true;
+    expired_ = true;
+    if (limit_->grace == 0ms) return false;
+    const core::TimePoint grace_end = core::Clock::now() + limit_->grace;
+    give_up_ = std::max(grace_end, limit_->stay_until);
+    abort_(grace_end);
+  }
+  return poll_until(socket, events, {give_up_});
+}
+
+bool Watch::poll_until(int socket, short events, const core::Wait& wait) {
+  if (wait.stop.stop_possible() && !stop_event_) {
+    stop_event_ = core::Descriptor{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  }
+  const std::stop_callback on_stop{wait.stop, [this] { eventfd_write(stop_event_.get(), 1); }};
+  std::array<pollfd, 2> polled{{{socket, events, 0}, {stop_event_.get(), POLLIN, 0}}};
+  for (;;) {
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(wait.deadline - core::Clock::now());
+    const auto timeout = std::clamp<std::chrono::milliseconds>(left, 0ms, 1h);
+    poll(polled.data(), stop_event_ ? 2 : 1, static_cast<int>(timeout.count()));
+    if (polled[0].revents != 0) return true;
+    // An earlier caller's stop may have rung it just as that caller's reply came.
+    eventfd_t rings = 0;
+    if (polled[1].revents != 0) eventfd_read(stop_event_.get(), &rings);
+    if (wait.over()) return false;
+  }
+}
+
+bool has_input(int socket) {
+  pollfd polled{socket, POLLIN, 0};
+  return poll(&polled, 1, 0) > 0;
+}
+
+Connecting::Connecting(const core::Wait& wait)
+    : limit_{{std::min(wait.deadline, start_ + core::connect_timeout), wait.stop}} {}
+
+Failure Connecting::too_slow() const {
+  // A caller's short deadline says nothing about the server.
+  const bool fair_chance = !limit_.wait.stop.stop_requested() && core::Clock::now() - start_ >= 2s;
+  return {fair_chance ? Failure::Kind::unreachable : Failure::Kind::interrupted,
+          "the server did not answer a new connection in time"};
+}
+
+}  // namespace holdfast::sql

@@ -1,0 +1,129 @@
+#include "fixture.hpp"
+
+#include <array>
+
+#include "support/certificates.hpp"
+
+namespace holdfast::test {
+namespace {
+
+SqlServerOptions with_tls() {
+  return {certificates().server_cert, certificates().server_key, certificates().ca};
+}
+
+SqlServer& start_postgres() {
+  static PostgresServer server{with_tls()};
+  return server;
+}
+
+std::string name_of(const ::testing::TestParamInfo<Backend>& backend) {
+  constexpr std::array names{"sqlite", "mariadb", "postgres", "pgbouncer"};
+  return names.at(static_cast<std::size_t>(backend.param));
+}
+
+using ::testing::Values;
+using enum Backend;
+INSTANTIATE_TEST_SUITE_P(, Rows, Values(sqlite, mariadb, postgres, pgbouncer), name_of);
+INSTANTIATE_TEST_SUITE_P(, RemoteRows, Values(mariadb, postgres, pgbouncer), name_of);
+INSTANTIATE_TEST_SUITE_P(, ServerRows, Values(mariadb, postgres), name_of);
+INSTANTIATE_TEST_SUITE_P(, SqliteRows, Values(sqlite), name_of);
+INSTANTIATE_TEST_SUITE_P(, MariaDbRows, Values(mariadb), name_of);
+INSTANTIATE_TEST_SUITE_P(, PostgresRows, Values(postgres), name_of);
+
+}  // namespace
+
+void in_parallel(int count, const std::function<void(int)>& work) {
+  std::vector<std::future<void>> running;
+  running.reserve(static_cast<std::size_t>(count));
+  for (int i = 0; i < count; ++i) running.push_back(std::async(std::launch::async, work, i));
+  for (std::future<void>& each : running) each.get();
+}
+
+RowFunction add(int amount) {
+  return [amount](Row& row) { row.set("quantity", row.get<std::int64_t>("quantity") + amount); };
+}
+
+SqlServer& Rows::server() {
+  if (is_mysql()) {
+    static MariaDbServer server{with_tls()};
+    return server;
+  }
+  if (GetParam() == Backend::postgres) return start_postgres();
+  static PgBouncerServer bouncer{start_postgres()};
+  return bouncer;
+}
+
+std::string Rows::by_dialect(const char* for_sqlite, const char* for_mysql,
+                             const char* for_postgres) {
+  if (is_sqlite()) return for_sqlite;
+  return is_mysql() ? for_mysql : for_postgres;
+}
+
+void Rows::create(const std::string& name, const std::string& columns,
+                  const std::string& rows) const {
+  run("DROP TABLE IF EXISTS " + name + (is_postgres() ? " CASCADE" : ""));
+  run("CREATE TABLE " + name + " (" + columns + ")");
+  if (!rows.empty()) run("INSERT INTO " + name + " VALUES " + rows);
+}
+
+Table Rows::fresh_stock() const {
+  run("DROP TABLE IF EXISTS holdfast_journal");
+  create("stock", "id INT PRIMARY KEY, name VARCHAR(20), quantity INT, version BIGINT",
+         "(1, 'pen', 5, 0), (2, 'ink', 5, 0)");
+  return db.table("stock");
+}
+
+void Rows::add_trigger(const std::string& table, const std::string& action) const {
+  const std::string start =
+      "CREATE TRIGGER after_" + table + " AFTER UPDATE ON " + table + " FOR EACH ROW ";
+  if (!is_postgres()) return run(start + "BEGIN " + action + "; END");
+  run("CREATE OR REPLACE FUNCTION act() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN " + action +
+      "; RETURN NEW; END $$");
+  run(start + "EXECUTE FUNCTION act()");
+}
+
+std::int64_t Rows::number(const std::string& sql) const {
+  return db.query(sql, {}, {.timeout = patience}).at(0).get<std::int64_t>(0);
+}
+
+std::int64_t Rows::quantity(int id) const {
+  return number("SELECT quantity FROM stock WHERE id = " + std::to_string(id));
+}
+
+void Rows::set_quantity(int amount) const { db.execute("UPDATE stock SET quantity = ?", amount); }
+
+void Rows::add_by_sql(int amount) const {
+  db.execute("UPDATE stock SET quantity = quantity + ?, version = version + 1 WHERE id = 1",
+             {amount}, {.timeout = patience});
+}
+
+void Rows::while_locked(const std::function<void()>& during) const {
+  const Database rival{url};
+  const Table its_stock = rival.table("stock");
+  rival.transact(
+      [&](Tx& tx) {
+        (void)tx.read(its_stock, 1);
+        during();
+      },
+      {.timeout = forever});
+}
+
+void Rows::together(const Table& table, const std::vector<std::function<void()>>& calls) {
+  std::vector<std::future<void>> running;
+  running.reserve(calls.size());
+  const auto hold_the_line = [&](Row&) {
+    for (const auto& call : calls) {
+      running.push_back(std::async(std::launch::async, call));
+      std::this_thread::sleep_for(
+          15ms);  // for it to queue; what must hold, holds even if it is late
+    }
+    throw SoldOut{};
+  };
+  try {
+    table.update(1, hold_the_line, {.timeout = patience, .if_version = table.read(1).version()});
+  } catch (const SoldOut&) {
+    for (std::future<void>& each : running) each.get();
+  }
+}
+
+}  // namespace holdfast::test

@@ -1,0 +1,81 @@
+// The conformance suite's fixtures. Each server starts when its first test does.
+#pragma once
+
+#include <functional>
+#include <future>
+
+#include <holdfast/rows.hpp>
+
+#include "support/expect.hpp"
+#include "support/relay.hpp"
+#include "support/sql_servers.hpp"
+
+namespace holdfast::test {
+
+using std::literals::chrono_literals::operator""ms;
+using std::literals::chrono_literals::operator""s;
+
+enum class Backend { sqlite, mariadb, postgres, pgbouncer };
+
+struct SoldOut {};
+
+/// Runs `work(0)` to `work(count - 1)`, each on a thread, and rethrows what one of them threw.
+void in_parallel(int count, const std::function<void(int)>& work);
+
+/// A function for `update` that adds to the quantity.
+RowFunction add(int amount);
+
+/// Runs on every backend, with a new table `stock` whose rows 1 and 2 have a quantity of 5.
+class Rows : public ::testing::TestWithParam<Backend> {
+ protected:
+  [[nodiscard]] static bool is_sqlite() { return GetParam() == Backend::sqlite; }
+  [[nodiscard]] static bool is_mysql() { return GetParam() == Backend::mariadb; }
+  [[nodiscard]] static bool is_postgres() { return !is_sqlite() && !is_mysql(); }
+  static std::string by_dialect(const char* sqlite, const char* mysql, const char* postgres);
+  static SqlServer& server();
+
+  void run(const std::string& sql) const { db.execute(sql, {}, {.timeout = patience}); }
+  /// Replaces a table. `rows` is what follows VALUES.
+  void create(const std::string& name, const std::string& columns,
+              const std::string& rows = "") const;
+  /// Has `action`, an SQL statement, follow each update of a table.
+  void add_trigger(const std::string& table, const std::string& action) const;
+  /// The first field of a query's result.
+  [[nodiscard]] std::int64_t number(const std::string& sql) const;
+  [[nodiscard]] std::int64_t quantity(int id = 1) const;
+  void set_quantity(int amount) const;
+  /// Writes row 1 as another program would.
+  void add_by_sql(int amount) const;
+
+  /// Runs `during` while another connection has row 1 of `stock` locked.
+  void while_locked(const std::function<void()>& during) const;
+  /// Runs the calls at once, queued behind a caller of row 1, so that they share a write if they
+  /// can.
+  static void together(const Table& table, const std::vector<std::function<void()>>& calls);
+
+  TempDir folder;
+  std::string url = is_sqlite() ? "sqlite:" + folder / "shop.db" : server().url();
+  Database db{url};
+  Table stock = fresh_stock();
+
+ private:
+  [[nodiscard]] Table fresh_stock() const;
+};
+
+/// Runs on the servers. `far` and `far_stock` reach them through `relay`.
+class RemoteRows : public Rows {
+ protected:
+  Relay relay{server().port()};
+  Database far{server().url_via(relay.port())};
+  Table far_stock = far.table("stock");
+};
+
+/// Runs on MariaDB and on PostgreSQL, with no pooler.
+class ServerRows : public RemoteRows {};
+
+/// What only one database has.
+class SqliteRows : public Rows {};
+class MariaDbRows : public Rows {};
+class PostgresRows : public Rows {};
+
+}  // namespace holdfast::test
