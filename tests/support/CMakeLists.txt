@@ -6,6 +6,7 @@ add_library(holdfast_test_support STATIC
   net.cpp
   nginx.cpp
   process.cpp
+  redis.cpp
   relay.cpp
   zookeeper.cpp
   sql_servers.cpp
