@@ -6,3 +6,4 @@ holdfast_library(locks
 find_package(tomlplusplus REQUIRED)
 target_link_libraries(holdfast_locks PRIVATE holdfast::core tomlplusplus::tomlplusplus)
 add_subdirectory(stores/zookeeper)
+add_subdirectory(stores/redis)

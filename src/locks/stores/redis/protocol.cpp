@@ -1,0 +1,131 @@
+#include "locks/stores/redis/protocol.hpp"
+
+#include <algorithm>
+#include <array>
+#include <new>
+
+#include <fmt/core.h>
+#include <hiredis.h>
+
+#include "core/text.hpp"
+
+namespace holdfast::locks::redis {
+namespace {
+
+void append_length(std::string& bytes, char type, std::size_t length) {
+  std::array<char, 24> line{type};
+  char* end = std::to_chars(&line[1], &line[21], length).ptr;
+  *end++ = '\r';
+  *end++ = '\n';
+  bytes.append(line.data(), static_cast<std::size_t>(end - line.data()));
+}
+
+bool mentions(std::string_view error, std::initializer_list<std::string_view> signs) {
+  return std::ranges::any_of(
+      signs, [&](std::string_view sign) { return error.find(sign) != std::string_view::npos; });
+}
+
+bool passes(std::string_view error) {
+  return mentions(error, {"LOADING ", "BUSY ", "MASTERDOWN ", "CLUSTERDOWN ", "TRYAGAIN ",
+                          "READONLY ", "OOM ", "MISCONF ", "NOREPLICAS ", "UNBLOCKED ",
+                          "max number of clients", "non local key", "cluster is down"});
+}
+
+}  // namespace
+
+bool Reply::is_error() const { return raw_ != nullptr && raw_->type == REDIS_REPLY_ERROR; }
+
+bool Reply::is_integer() const { return raw_ != nullptr && raw_->type == REDIS_REPLY_INTEGER; }
+
+std::int64_t Reply::integer() const { return is_integer() ? raw_->integer : 0; }
+
+std::string_view Reply::text() const {
+  if (raw_ == nullptr || raw_->str == nullptr) return {};
+  return {raw_->str, raw_->len};
+}
+
+std::size_t Reply::size() const { return raw_ == nullptr ? 0 : raw_->elements; }
+
+Reply Reply::operator[](std::size_t index) const {
+  return Reply{index < size() ? raw_->element[index] : nullptr};
+}
+
+Parser::Parser() : reader_{redisReaderCreate(), redisReaderFree} {
+  if (!reader_) throw std::bad_alloc{};
+}
+
+void Parser::feed(std::string_view bytes) {
+  redisReaderFeed(reader_.get(), bytes.data(), bytes.size());  // next() reports a failure
+}
+
+Parser::Step Parser::next() {
+  void* reply = nullptr;
+  if (redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) return Step::garbage;
+  if (reply == nullptr) return Step::incomplete;
+  owned_.emplace_back(reply, freeReplyObject);
+  replies_.emplace_back(static_cast<const redisReply*>(reply));
+  return Step::reply;
+}
+
+void Parser::clear() {
+  replies_.clear();
+  owned_.clear();
+}
+
+void append_word(std::string& bytes, std::string_view word) {
+  append_length(bytes, '$', word.size());
+  bytes.append(word).append("\r\n");
+}
+
+void Commands::add(std::initializer_list<std::string_view> words) {
+  begin(words.size());
+  for (const std::string_view word : words) append_word(bytes, word);
+}
+
+void Commands::begin(std::size_t words) {
+  append_length(bytes, '*', words);
+  ++count;
+}
+
+void Commands::add_login(const Login& login) {
+  if (!login.user.empty()) {
+    add({"AUTH", login.user, login.password});
+  } else if (!login.password.empty()) {
+    add({"AUTH", login.password});
+  } else {
+    add({"PING"});
+  }
+}
+
+Problem explain(std::string_view error) {
+  const std::string said = printable(core::trim(error.substr(0, 200)));
+  if (passes(error)) return {fmt::format("the server said: {}", said)};
+  if (error.starts_with("NOAUTH")) {
+    return {"it wants a password; give USER:PASSWORD@ or ?password_file= in the URL", true};
+  }
+  if (mentions(error, {"NOPERM", "The user executing the script", "ACL failure"})) {
+    return {fmt::format("this user is denied something that locks need ({}); grant the ACL rules "
+                        "in docs/redis.md",
+                        said),
+            true};
+  }
+  return {fmt::format("the server refused: {}", said), true};
+}
+
+Problem explain_login(std::string_view error) {
+  if (mentions(error, {"without any password", "no password is set"})) {
+    return {"it has no password; take the password out of the URL", true};
+  }
+  const bool echoes = mentions(error, {"with args"});
+  if (!echoes && !error.starts_with("WRONGPASS")) return explain(error);
+  return {"it rejected the login; check the user and password", true};
+}
+
+std::string_view info_field(std::string_view info, std::string_view name) {
+  const std::string start = fmt::format("\n{}:", name);
+  const std::size_t at = info.find(start);
+  if (at == std::string_view::npos) return {};
+  return core::split_once(info.substr(at + start.size()), '\r').first;
+}
+
+}  // namespace holdfast::locks::redis

@@ -1,0 +1,139 @@
+// Locks on Redis, in Redisson's layout. docs/redis.md describes what is stored.
+#include <set>
+
+#include <fmt/core.h>
+
+#include <holdfast/errors.hpp>
+
+#include "core/text.hpp"
+#include "locks/store.hpp"
+#include "locks/stores/redis/tickets.hpp"
+
+namespace holdfast::locks {
+namespace redis {
+namespace {
+
+std::vector<std::string> words_of(std::future<Findings> inquiry) {
+  Findings found = inquiry.get();
+  if (found.kind == Answer::Kind::unavailable) throw Unavailable{found.reason};
+  if (found.kind == Answer::Kind::misconfigured) throw ConfigError{found.reason};
+  return std::move(found.words);
+}
+
+Mode mode_named(std::string_view name) {
+  if (name == "read") return Mode::read;
+  return name == "write" ? Mode::write : Mode::exclusive;
+}
+
+// `record` is `NUMBER MODE PID HOST LABEL`. Redisson's holders have none.
+void read_record(std::string_view record, LockInfo& info) {
+  const auto next_word = [&] {
+    const auto [word, rest] = core::split_once(record, ' ');
+    record = rest;
+    return word;
+  };
+  const std::int64_t number = core::parse_number<std::int64_t>(next_word()).value_or(0);
+  if (number <= 0 || number >= std::int64_t{1} << (63 - fence_shift)) return;
+  info.since = std::chrono::system_clock::time_point{std::chrono::microseconds{number}};
+  if (info.state == LockInfo::State::held) info.fence = number << fence_shift;
+  info.mode = mode_named(next_word());
+  info.pid = core::parse_number<int>(next_word());
+  info.host = core::percent_decode(next_word()).value_or("");
+  info.label = record;
+}
+
+class RedisStore final : public Store {
+ public:
+  RedisStore(Settings settings, StoreContext context)
+      : settings_{std::move(settings)},
+        process_{fmt::format(" {} {} ", context.pid, core::percent_encode(context.host))},
+        tickets_{settings_, layout_, std::move(context.answer)} {}
+
+  void request(Ticket ticket, const Claim& claim) override {
+    const std::string_view mode = to_string(claim.terms.mode);
+    std::string about;
+    about.reserve(mode.size() + process_.size() + claim.label.size());
+    about.append(mode).append(process_).append(claim.label);
+    tickets_.request(ticket, {.name = layout_.name(claim.pool, claim.key),
+                              .about = std::move(about),
+                              .terms = claim.terms,
+                              .request = claim.queue ? Verb::take : Verb::try_take});
+  }
+
+  void renew(Ticket ticket) override { tickets_.renew(ticket); }
+  void downgrade(Ticket ticket) override { tickets_.downgrade(ticket); }
+  void drop(Ticket ticket) override { tickets_.drop(ticket); }
+
+  std::vector<LockInfo> list(const Filter& filter) override {
+    std::vector<std::pair<Filter, std::future<Findings>>> inquiries;
+    std::vector<LockInfo> all;
+    const auto collect = [&] {
+      for (auto& [lock, inquiry] : inquiries) describe(lock, words_of(std::move(inquiry)), all);
+      inquiries.clear();
+    };
+    const std::set<std::string> names = find_names(filter);
+    for (const std::string& name : names) {
+      const std::optional<Filter> lock = layout_.parse(name);
+      if (!lock || !filter.matches(lock->pool, lock->key)) continue;
+      inquiries.emplace_back(*lock, tickets_.inquire(Verb::describe, name));
+      if (inquiries.size() == 256) collect();  // so that no renewal queues behind them for long
+    }
+    collect();
+    return all;
+  }
+
+  bool force_release(std::string_view pool, std::string_view key) override {
+    const auto removed = words_of(tickets_.inquire(Verb::force, layout_.name(pool, key)));
+    return !removed.empty() && !removed.front().empty();
+  }
+
+ private:
+  std::set<std::string> find_names(const Filter& filter) {
+    if (!filter.pool.empty() && !filter.key.empty()) return {layout_.name(filter.pool, filter.key)};
+    // The first inquiry makes a cluster's nodes known.
+    if (settings_.cluster()) words_of(tickets_.inquire(Verb::describe, layout_.own_keys(0)));
+    std::set<std::string> names;
+    for (const Slot slot : settings_.cluster() ? tickets_.sample_slots() : std::vector<Slot>{0}) {
+      std::string cursor = "0";
+      do {
+        const std::string step = cursor + ' ' + layout_.pattern(filter);
+        const auto words = words_of(tickets_.inquire(Verb::scan, layout_.own_keys(slot), step));
+        if (words.empty()) break;
+        cursor = words.front();
+        names.insert(words.begin() + 1, words.end());
+      } while (cursor != "0");
+    }
+    return names;
+  }
+
+  // There are four words for each holder and waiter: state, kind, owner and record.
+  void describe(const Filter& lock, const std::vector<std::string>& words,
+                std::vector<LockInfo>& all) const {
+    for (std::size_t at = 0; at + 4 <= words.size(); at += 4) {
+      if (layout_.ticket(words[at + 2])) continue;
+      const auto [kind, permits] = core::split_once(words[at + 1], ':');
+      all.push_back(
+          {.pool = std::string{lock.pool},
+           .key = std::string{lock.key},
+           .state = words[at] == "held" ? LockInfo::State::held : LockInfo::State::waiting,
+           .mode = mode_named(kind),
+           .permits = core::parse_number<int>(permits)});
+      read_record(words[at + 3], all.back());
+    }
+  }
+
+  const Settings settings_;
+  const Layout layout_{settings_.prefix, settings_.cluster()};
+  const std::string process_;
+  Tickets tickets_;
+};
+
+}  // namespace
+}  // namespace redis
+
+std::unique_ptr<Store> open_redis_store(core::Url url, StoreContext context) {
+  return std::make_unique<redis::RedisStore>(redis::Settings::read(std::move(url)),
+                                             std::move(context));
+}
+
+}  // namespace holdfast::locks

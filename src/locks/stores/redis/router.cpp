@@ -1,0 +1,199 @@
+#include "locks/stores/redis/router.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+
+namespace holdfast::locks::redis {
+namespace {
+
+using namespace std::chrono_literals;
+using core::Clock;
+using core::Endpoint;
+using core::TimePoint;
+
+constexpr auto ask_every = 250ms;
+
+// A node that does not know its own address leaves it out.
+Endpoint announced(std::string_view host, std::int64_t port, const Endpoint& sender) {
+  return {host.empty() ? sender.host : std::string{host}, static_cast<std::uint16_t>(port)};
+}
+
+std::int64_t port_in(std::string_view text) {
+  return core::parse_number<std::uint16_t>(text).value_or(0);
+}
+
+}  // namespace
+
+Endpoint redirect_target(std::string_view error, const Endpoint& sender) {
+  const std::string_view address = error.substr(error.rfind(' ') + 1);
+  const std::size_t colon = address.rfind(':');
+  return announced(address.substr(0, colon), port_in(address.substr(colon + 1)), sender);
+}
+
+Router::Router(const Shared& shared)
+    : shared_{shared},
+      unknown_{shared, {}},
+      owners_(shared.settings.cluster() ? slot_count : 1, &unknown_),
+      stale_{shared.settings.shape != Settings::Shape::single} {
+  if (stale_) {
+    sources_ = shared.settings.hosts;
+  } else {
+    owners_[0] = &node_at(shared.settings.hosts.front());
+  }
+}
+
+Node& Router::node_at(const Endpoint& endpoint) {
+  const auto found = std::ranges::find(nodes_, endpoint, &Node::endpoint);
+  return found != nodes_.end() ? *found : nodes_.emplace_back(shared_, endpoint);
+}
+
+std::vector<Slot> Router::sample_slots() const {
+  std::vector<Slot> slots;
+  std::set<const Node*> seen{&unknown_};
+  for (std::size_t slot = 0; slot < owners_.size(); ++slot) {
+    if (seen.insert(owners_[slot]).second) slots.push_back(static_cast<Slot>(slot));
+  }
+  return slots;
+}
+
+void Router::hurry(Node& node) {
+  node.hurry();
+  if (&node != &unknown_ || round_) return;
+  stale_ = true;
+  ask_at_ = Clock::now();
+  shared_.loop.tick_by(ask_at_);
+}
+
+void Router::moved(Slot slot, const Endpoint& endpoint) {
+  owners_[slot] = &node_at(endpoint);
+  changed_ = stale_ = true;
+}
+
+bool Router::in_doubt() const {
+  const auto troubled = [](const Node& node) {
+    return node.trouble() && !node.trouble()->problem.lasting;
+  };
+  return !sources_.empty() && (stale_ || std::ranges::any_of(nodes_, troubled));
+}
+
+void Router::tick(TimePoint now) {
+  if (std::exchange(changed_, false)) {
+    shared_.listener.rerouted();
+    retire_nodes();
+  }
+  for (Node& node : nodes_) node.tick(now);
+  if (round_ && now - round_->began >= core::connect_timeout + sources_.size() * ask_every) {
+    if (round_->problem.text.empty()) round_->problem = round_->links.back().silence();
+    end_round();
+  }
+  if (now < ask_at_) return;
+  if (!round_ && in_doubt()) round_.emplace().began = now;
+  if (round_ && round_->links.size() < sources_.size()) ask_next(now);
+}
+
+void Router::retire_nodes() {
+  const std::set<const Node*> serving{owners_.begin(), owners_.end()};
+  for (Node& node : nodes_) {
+    if (!serving.contains(&node)) node.disconnect();
+  }
+  nodes_.remove_if([&](const Node& node) { return !serving.contains(&node); });
+}
+
+void Router::ask_next(TimePoint now) {
+  const Settings& settings = shared_.settings;
+  const Endpoint source = sources_[next_source_++ % sources_.size()];
+  ask_at_ = now + ask_every;
+  Commands question;
+  question.add_login(settings.sentinel_login);
+  if (settings.cluster()) {
+    question.add({"CLUSTER", "SLOTS"});
+  } else {
+    question.add({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", settings.service});
+  }
+  // A link reports one failure at most: the server keeps it open after an error reply.
+  const auto failed = [this, source, done = std::make_shared<bool>()](const Problem& problem) {
+    if (!std::exchange(*done, true)) source_failed(source, problem);
+  };
+  Link& link = round_->links.emplace_back(shared_.loop, source, Link::Events{failed});
+  link.send(question, [this, source, failed](Replies replies) {
+    const std::optional<Problem> problem =
+        shared_.settings.cluster() ? read_slots(source, replies) : read_primary(replies);
+    problem ? failed(*problem) : round_.reset();
+  });
+}
+
+void Router::source_failed(const Endpoint& source, const Problem& problem) {
+  if (!round_->problem.lasting) {
+    round_->problem = {fmt::format("{}: {}", printable(source.text()), problem.text),
+                       problem.lasting};
+  }
+  if (++round_->failures == sources_.size()) return end_round();
+  ask_at_ = Clock::now();
+  shared_.loop.tick_by(ask_at_);
+}
+
+void Router::end_round() {
+  if (round_->problem.lasting) stale_ = false;  // until hurry()
+  unknown_.complain(round_->problem, round_->began);
+  round_.reset();
+  ask_at_ = Clock::now() + ask_every;
+}
+
+std::optional<Problem> Router::read_primary(Replies replies) {
+  const Reply address = replies[1];
+  // The login's own failure does not count: Sentinels often have no password.
+  if (address.text().starts_with("NOAUTH")) {
+    return Problem{"the Sentinel rejected the login; give its own by ?sentinel_password_file=",
+                   true};
+  }
+  if (address.text().starts_with("ERR unknown command")) {
+    return Problem{"it is not a Sentinel; check the port, or use redis://", true};
+  }
+  if (address.is_error()) return explain(address.text());
+  if (address[0].text().empty()) {
+    return Problem{fmt::format("the Sentinel knows no primary named {}; check the name",
+                               core::quote(shared_.settings.service)),
+                   true};
+  }
+  assign({&node_at(announced(address[0].text(), port_in(address[1].text()), {}))});
+  return std::nullopt;
+}
+
+std::optional<Problem> Router::read_slots(const Endpoint& source, Replies replies) {
+  const Reply ranges = replies[1];
+  if (ranges.is_error()) {
+    if (replies[0].is_error()) return explain_login(replies[0].text());
+    if (ranges.text().ends_with("cluster support disabled")) {
+      return Problem{"it is not part of a cluster; use redis://", true};
+    }
+    return explain(ranges.text());
+  }
+  if (ranges.size() == 0) return Problem{"it knows of no node that serves a slot"};
+  std::vector<Node*> owners(slot_count, &unknown_);
+  sources_ = shared_.settings.hosts;
+  for (std::size_t i = 0; i < ranges.size(); ++i) {
+    const Reply range = ranges[i];
+    const Endpoint primary = announced(range[2][0].text(), range[2][1].integer(), source);
+    const auto last = std::min(static_cast<std::size_t>(range[1].integer()), slot_count - 1);
+    const auto first = std::min(static_cast<std::size_t>(range[0].integer()), last);
+    std::fill_n(&owners[first], last - first + 1, &node_at(primary));
+    if (std::ranges::find(sources_, primary) == sources_.end()) sources_.push_back(primary);
+  }
+  assign(std::move(owners));
+  return std::nullopt;
+}
+
+void Router::assign(std::vector<Node*> owners) {
+  stale_ = std::ranges::find(owners, &unknown_) != owners.end();
+  if (stale_) unknown_.complain({"no node serves this lock's slot; repair the cluster"});
+  if (owners == owners_) return;
+  owners_ = std::move(owners);
+  changed_ = true;
+  shared_.loop.tick_by(Clock::now());
+}
+
+}  // namespace holdfast::locks::redis

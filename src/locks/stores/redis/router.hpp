@@ -1,0 +1,61 @@
+// Which primary serves which slot. It asks the Sentinels or the cluster at first, and again
+// whenever a primary is in trouble or says that a slot has moved.
+#pragma once
+
+#include <list>
+#include <optional>
+#include <vector>
+
+#include "locks/stores/redis/node.hpp"
+
+namespace holdfast::locks::redis {
+
+class Router {
+ public:
+  explicit Router(const Shared& shared);
+
+  Node& node_for(Slot slot) { return *owners_[slot]; }
+  Node& node_at(const core::Endpoint& endpoint);
+  std::list<Node>& nodes() { return nodes_; }
+  /// A slot of each primary.
+  [[nodiscard]] std::vector<Slot> sample_slots() const;
+
+  /// Something waits for `node`, which is not ready.
+  void hurry(Node& node);
+  void moved(Slot slot, const core::Endpoint& endpoint);
+  void tick(core::TimePoint now);
+
+ private:
+  // Asks one source after another, without waiting long for a silent one, until one answers.
+  struct Round {
+    std::list<Link> links;
+    std::size_t failures = 0;
+    Problem problem;
+    core::TimePoint began;
+  };
+
+  [[nodiscard]] bool in_doubt() const;
+  void ask_next(core::TimePoint now);
+  void source_failed(const core::Endpoint& source, const Problem& problem);
+  void end_round();
+  std::optional<Problem> read_primary(Replies replies);
+  std::optional<Problem> read_slots(const core::Endpoint& source, Replies replies);
+  void assign(std::vector<Node*> owners);
+  void retire_nodes();
+
+  const Shared& shared_;
+  Node unknown_;
+  std::list<Node> nodes_;
+  std::vector<Node*> owners_;  // by slot
+  bool changed_ = false;
+  bool stale_;
+  std::vector<core::Endpoint> sources_;
+  std::size_t next_source_ = 0;
+  std::optional<Round> round_;
+  core::TimePoint ask_at_{};
+};
+
+/// The address in a MOVED or ASK error from `sender`.
+core::Endpoint redirect_target(std::string_view error, const core::Endpoint& sender);
+
+}  // namespace holdfast::locks::redis

@@ -1,0 +1,77 @@
+#include "locks/stores/redis/script.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace holdfast::locks::redis {
+namespace {
+
+constexpr std::array<std::string_view, 10> verb_names{
+    "take", "try", "renew", "check", "downgrade", "drop", "bury", "describe", "force", "scan"};
+
+std::string kind_of(const Terms& terms) {
+  if (terms.permits > 0) return "permits:" + std::to_string(terms.permits);
+  return terms.mode == Mode::read ? "read" : "write";
+}
+
+}  // namespace
+
+std::string_view locks_script() {
+  return
+#include "locks.lua.inc"
+      ;
+}
+
+std::string_view probe_script() {
+  return
+#include "probe.lua.inc"
+      ;
+}
+
+std::chrono::milliseconds server_lease(const Terms& terms) {
+  const auto lease = std::min(terms.lease, Duration{std::chrono::years{100}}).chrono();
+  return std::chrono::ceil<std::chrono::milliseconds>(lease);
+}
+
+void ScriptCall::add(Verb verb, Ticket ticket, const Entry& entry) {
+  const std::string owner = layout_.owner(ticket);
+  // Most operations on a lock with one holder need no stem, and a name can be long.
+  const bool plain = !entry.shared() && follows_ask(verb);
+  const std::string stem = plain ? "" : layout_.stem(entry.name);
+  slot_ = entry.slot;
+  ++operations_;
+  add_key(entry.name);
+  if (cluster_ && !follows_ask(verb)) {
+    // With a key that never exists, the call is refused while the slot's keys are on two nodes.
+    add_key(layout_.own_keys(slot_) + "none");
+  } else if (cluster_ && entry.shared()) {
+    add_key(stem + ':' + owner + ":rwlock_timeout:1");
+  }
+  append_word(arguments_, verb_names[static_cast<std::size_t>(verb)]);
+  append_word(arguments_, kind_of(entry.terms));
+  append_word(arguments_, owner);
+  append_word(arguments_, std::to_string(server_lease(entry.terms).count()));
+  append_word(arguments_, stem);
+  append_word(arguments_, entry.about);
+}
+
+void ScriptCall::add_key(std::string_view key) {
+  append_word(keys_, key);
+  ++key_count_;
+}
+
+void ScriptCall::finish(Commands& commands, std::string_view script_id, bool sharded) {
+  commands.begin(3 + key_count_ + 2 + 6 * operations_);
+  append_word(commands.bytes, "EVALSHA");
+  append_word(commands.bytes, script_id);
+  append_word(commands.bytes, std::to_string(key_count_));
+  commands.bytes += keys_;
+  append_word(commands.bytes, layout_.own_keys(slot_));
+  append_word(commands.bytes, sharded ? "1" : "0");
+  commands.bytes += arguments_;
+  operations_ = key_count_ = 0;
+  keys_.clear();
+  arguments_.clear();
+}
+
+}  // namespace holdfast::locks::redis
