@@ -114,7 +114,8 @@ int ZooKeeper::leader() const {
     int waiting_for = -1;
     for (int node = 0; node < size(); ++node) {
       if (!at(node).process || at(node).isolated) continue;
-      const std::string status = ask(node, "srvr");
+      // A node that is starting can leave a connection unanswered for good.
+      const std::string status = ask(node, "srvr", 1s);
       if (status.find("Mode: ") == std::string::npos) {
         waiting_for = node;
       } else if (status.find("Mode: follower") == std::string::npos) {
@@ -130,11 +131,11 @@ int ZooKeeper::leader() const {
   }
 }
 
-std::string ZooKeeper::ask(int node, std::string_view command) const {
+std::string ZooKeeper::ask(int node, std::string_view command, std::chrono::seconds limit) const {
   const core::Descriptor socket = connect_to(port(node));
   if (!socket || !send_all(socket, command)) return {};
-  const timeval limit{5, 0};
-  setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+  const timeval time{limit.count(), 0};
+  setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &time, sizeof time);
   std::string reply;
   std::array<char, 4096> piece{};
   for (ssize_t count = 0; (count = recv(socket.get(), piece.data(), piece.size(), 0)) > 0;) {

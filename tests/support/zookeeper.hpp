@@ -47,7 +47,8 @@ class ZooKeeper {
   /// Waits until every node that is running and not isolated serves, and gives their leader.
   int leader() const;
   /// The reply to a four-letter command, such as `mntr`. Empty if the node does not answer.
-  [[nodiscard]] std::string ask(int node, std::string_view command) const;
+  [[nodiscard]] std::string ask(int node, std::string_view command,
+                                std::chrono::seconds limit = patience) const;
 
  private:
   struct Node {

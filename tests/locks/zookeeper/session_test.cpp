@@ -3,6 +3,7 @@
 #include <set>
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #include "locks/zookeeper/servers.hpp"
 #include "support/net.hpp"
@@ -104,16 +105,30 @@ TEST_F(ZooKeeperSession, ANewOneStartsOnAServerThatLostItsData) {
   EXPECT_FALSE(guard.held());
 }
 
-TEST_F(ZooKeeperSession, ASilentServerDoesNotKeepAFirstConnectionFromTheOthers) {
-  relay.silence();
-  // Left to itself, the library would wait 400 s for the silent one.
-  const std::string hosts = "zk://" + server.hosts() + ",127.0.0.1:" + std::to_string(relay.port());
-  on_threads(6, [&](int key) {
-    const Client client{hosts + ',' + server.hosts() + "/holdfast",
-                        pool,
-                        {.lease = 600s, .policy = Policy::best_effort}};
-    EXPECT_TRUE(eventually([&] { return !client.acquire(key).degraded(); }));
-  });
+TEST_F(ZooKeeperSession, AHandshakeMovesOnFromASilentHost) {
+  // A listener whose backlog is full answers nothing, like a host that is switched off.
+  const std::uint16_t dark_port = free_port();
+  const core::Descriptor dark = listen_on(dark_port);
+  ASSERT_EQ(listen(dark.get(), 0), 0);
+  const core::Descriptor fills_the_backlog = connect_to(dark_port);
+  Relay frozen{server.port()};
+  frozen.silence();
+
+  // Left to itself, the library would wait on either for longer than this test does.
+  const Client client{"zk://127.0.0.1:" + std::to_string(dark_port) + ",127.0.0.1:" +
+                          std::to_string(frozen.port()) + ',' + url_through(relay).substr(5),
+                      pool,
+                      {.lease = 600s, .policy = Policy::best_effort}};
+  const auto connects = [&] {
+    return eventually([&] { return !client.acquire("k").degraded(); }, 20s);
+  };
+  ASSERT_TRUE(connects());
+  Guard guard = client.acquire("held");
+  relay.refuse();
+  std::this_thread::sleep_for(200ms);
+  relay.heal();
+  EXPECT_TRUE(connects());
+  EXPECT_NO_THROW(guard.release());
 }
 
 TEST_F(ZooKeeperSession, NoDescriptorIsLeftForAChildProgram) {

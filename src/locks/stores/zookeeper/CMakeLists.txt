@@ -1,5 +1,6 @@
 holdfast_driver(holdfast_locks ZOOKEEPER HEADER zookeeper/zookeeper.h LIBRARY zookeeper_mt SOURCES
   client.cpp
+  descriptors.cpp
   inspect.cpp
   layout.cpp
   reads.cpp

@@ -1,18 +1,14 @@
 #include "locks/stores/zookeeper/client.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cstring>
-#include <filesystem>
 #include <mutex>
+#include <utility>
 
-#include <fcntl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <zookeeper/zookeeper.h>
 
-#include "core/process.hpp"
-#include "core/text.hpp"
+#include "locks/stores/zookeeper/descriptors.hpp"
 
 namespace holdfast::locks::zk {
 
@@ -25,46 +21,6 @@ Call::Call() = default;
 Call::~Call() = default;
 
 namespace {
-
-// The library opens its socket and its pipe without close-on-exec, and does not tell their
-// numbers. So they are looked for among the descriptors that a child would inherit.
-std::vector<int> inheritable_descriptors() {
-  std::vector<int> found;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd", ignored}) {
-    const int number = core::parse_number<int>(entry.path().filename().native()).value_or(-1);
-    if (fcntl(number, F_GETFD) == 0) found.push_back(number);
-  }
-  return found;
-}
-
-void seal_new_pipes(const std::vector<int>& before) {
-  for (const int number : inheritable_descriptors()) {
-    struct stat status{};
-    if (std::ranges::count(before, number) == 0 && fstat(number, &status) == 0 &&
-        S_ISFIFO(status.st_mode) && (fcntl(number, F_GETFL) & O_NONBLOCK) != 0) {
-      fcntl(number, F_SETFD, FD_CLOEXEC);
-    }
-  }
-}
-
-// Gives a copy of the socket, unless another one to the same server could be mistaken for it.
-core::Descriptor seal_socket(zhandle_t* handle) {
-  sockaddr_storage server{};
-  socklen_t size = sizeof server;
-  if (!zookeeper_get_connected_host(handle, reinterpret_cast<sockaddr*>(&server), &size)) return {};
-  const auto leads_there = [&](int number) {
-    sockaddr_storage peer{};
-    socklen_t peer_size = sizeof peer;
-    return getpeername(number, reinterpret_cast<sockaddr*>(&peer), &peer_size) == 0 &&
-           peer_size == size && std::memcmp(&peer, &server, size) == 0;
-  };
-  std::vector<int> sockets = inheritable_descriptors();
-  std::erase_if(sockets, std::not_fn(leads_there));
-  for (const int number : sockets) fcntl(number, F_SETFD, FD_CLOEXEC);
-  core::Descriptor copy{sockets.size() == 1 ? fcntl(sockets.front(), F_DUPFD_CLOEXEC, 0) : -1};
-  return leads_there(copy.get()) ? std::move(copy) : core::Descriptor{};
-}
 
 Code code_of(int error) {
   switch (error) {
@@ -145,6 +101,7 @@ class Handle final : public Client {
 
   bool start(const std::string& hosts, std::chrono::milliseconds timeout) {
     const std::scoped_lock lock{mutex_};
+    servers_ = addresses_of(hosts);
     const std::vector<int> before = inheritable_descriptors();
     handle_ = zookeeper_init2(hosts.c_str(), on_event, static_cast<int>(timeout.count()), nullptr,
                               this, ZOO_NO_LOG_CLIENTENV, [](const char* /*log line*/) {});
@@ -163,6 +120,10 @@ class Handle final : public Client {
     const std::scoped_lock lock{mutex_};
     if (socket_) shutdown(socket_.get(), SHUT_RDWR);
     socket_ = {};
+  }
+
+  void skip_silent_server(std::chrono::milliseconds patience) override {
+    end_stuck_handshakes(servers_, patience);
   }
 
   bool dialling() const override {
@@ -202,7 +163,11 @@ class Handle final : public Client {
   // The library repeats a login on each connection, but refuses a first one between connections.
   bool prepare() {
     const std::scoped_lock lock{mutex_};
-    socket_ = seal_socket(handle_);
+    sockaddr_storage server{};
+    socklen_t size = sizeof server;
+    if (zookeeper_get_connected_host(handle_, reinterpret_cast<sockaddr*>(&server), &size)) {
+      socket_ = seal_socket({reinterpret_cast<const char*>(&server), size});
+    }
     if (!login_.empty() && !logged_in_) {
       logged_in_ =
           zoo_add_auth(handle_, "digest", login_.data(), length(login_), nullptr, nullptr) == ZOK;
@@ -264,6 +229,7 @@ class Handle final : public Client {
   const ACL_vector guarded_{2, rights_.data()};
   std::mutex mutex_;  // the first event can come before the handle has been returned
   core::Descriptor socket_;
+  std::vector<Address> servers_;
   zhandle_t* handle_ = nullptr;
   bool logged_in_ = false;
 };

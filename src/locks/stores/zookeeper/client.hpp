@@ -83,6 +83,8 @@ class Client {
 
   /// Cuts the connection, so that the session moves on to the next server.
   virtual void hang_up() = 0;
+  /// The same, for a handshake that has had no answer for this long.
+  virtual void skip_silent_server(std::chrono::milliseconds patience) = 0;
 
   /// Whether a handshake has yet to be sent.
   [[nodiscard]] virtual bool dialling() const = 0;

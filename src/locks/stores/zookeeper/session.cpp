@@ -72,65 +72,66 @@ std::string Session::refusal(const std::string& path, const Reply& reply) const 
 }
 
 void Session::run() {
-  // The library picks a server at random, and would wait on a silent one for most of the session
-  // timeout. A new client picks again.
-  const std::chrono::milliseconds first = settings_.several_hosts ? 600ms : core::connect_timeout;
-  std::chrono::milliseconds patience = first;
   std::unique_lock lock{mutex_};
   while (!stopping_) {
-    handshake_after_ = Clock::now();
-    ended_ = false;
-    opening_ = true;
-    lock.unlock();
-    std::unique_ptr<Client> client =
-        Client::open(settings_.hosts, settings_.timeout, settings_.login,
-                     [this](Client::Event event, const char* path) { on_event(event, path); });
-    lock.lock();
-    client_ = std::move(client);
-    unknown_hosts_ = !client_;
-    opening_ = false;
-    wake_.notify_all();
-
-    keep(lock, patience);
-    const std::chrono::milliseconds longest = core::connect_timeout;
-    patience = id_ != 0 ? first : std::min(patience * 5 / 4, longest);
+    open(lock);
+    keep(lock);
     retire(lock);
     if (login_refused_) wake_.wait_for(lock, 1s, [this] { return stopping_; });
   }
 }
 
+void Session::open(std::unique_lock<std::mutex>& lock) {
+  handshake_after_ = last_seen_dialling_ = Clock::now();
+  ended_ = false;
+  opening_ = true;
+  lock.unlock();
+  std::unique_ptr<Client> client =
+      Client::open(settings_.hosts, settings_.timeout, settings_.login,
+                   [this](Client::Event event, const char* path) { on_event(event, path); });
+  lock.lock();
+  client_ = std::move(client);
+  unknown_hosts_ = !client_;
+  link_changed_at_ = Clock::now();
+  opening_ = false;
+  wake_.notify_all();
+}
+
 // Returns when the client should be replaced.
-void Session::keep(std::unique_lock<std::mutex>& lock, Duration patience) {
-  const core::TimePoint opened = Clock::now();
-  core::TimePoint last_seen_dialling = handshake_after_;
+void Session::keep(std::unique_lock<std::mutex>& lock) {
   while (!stopping_ && !ended_) {
-    const core::TimePoint now = Clock::now();
-    core::TimePoint next = now + 50ms;
-    if (connected_) {
-      if (settings_.several_hosts && server_is_stuck(now)) client_->hang_up();
-      if (calls_.empty() && now - last_sent_ >= life_.heartbeat()) heartbeat();
-      next = std::min((calls_.empty() ? last_sent_ : now) + life_.heartbeat(), now + 1s);
-    } else if (id_ == 0 ? now - opened >= patience.chrono()
-                        : now - link_changed_at_ >= life_.timeout() + core::connect_timeout) {
-      // Servers that lost their data never tell an old session that it has expired.
-      return;
-    } else if (client_ && client_->dialling()) {
-      // The look before this one, because the library sends a moment before it says so.
-      handshake_after_ = std::exchange(last_seen_dialling, now);
-    }
+    const core::TimePoint next = connected_ ? tend_link() : tend_dialling();
     if (responsive() != was_responsive_) {
       note_link();
       listener_.settle(lock);
-    } else {
+    } else if (!ended_) {
       wake_.wait_until(lock, next);
     }
   }
 }
 
-// The library would give a silent server two thirds of the session timeout, and holds end sooner.
-bool Session::server_is_stuck(core::TimePoint now) const {
+core::TimePoint Session::tend_link() {
+  const core::TimePoint now = Clock::now();
+  // Holds would end before the library gave up on a silent server.
   const auto patience = std::clamp<std::chrono::nanoseconds>(life_.timeout() / 6, 1s, 2s);
-  return now - patience >= std::max(waiting_since_, link_changed_at_);
+  if (settings_.several_hosts && now - patience >= std::max(waiting_since_, link_changed_at_)) {
+    client_->hang_up();
+  }
+  if (calls_.empty() && now - last_sent_ >= life_.heartbeat()) heartbeat();
+  return std::min((calls_.empty() ? last_sent_ : now) + life_.heartbeat(), now + 500ms);
+}
+
+core::TimePoint Session::tend_dialling() {
+  const core::TimePoint now = Clock::now();
+  const auto waited = std::chrono::floor<std::chrono::milliseconds>(now - link_changed_at_);
+  // Servers that lost their data never tell an old session that it has expired.
+  ended_ = waited >= life_.timeout() + core::connect_timeout;
+  if (!client_) return now + 500ms;
+  // The look before this one counts, because the library sends a moment before it says so.
+  if (client_->dialling()) handshake_after_ = std::exchange(last_seen_dialling_, now);
+  // The patience grows, so that servers that are only slow get their chance.
+  if (settings_.several_hosts && waited >= 1s) client_->skip_silent_server(1s + waited / 8);
+  return now + 100ms;
 }
 
 void Session::retire(std::unique_lock<std::mutex>& lock) {

@@ -80,8 +80,11 @@ class Session {
   };
 
   void run();
-  void keep(std::unique_lock<std::mutex>& lock, Duration patience);
-  [[nodiscard]] bool server_is_stuck(core::TimePoint now) const;
+  void open(std::unique_lock<std::mutex>& lock);
+  void keep(std::unique_lock<std::mutex>& lock);
+  // Each gives the time to call it again.
+  core::TimePoint tend_link();
+  core::TimePoint tend_dialling();
   void retire(std::unique_lock<std::mutex>& lock);
   void heartbeat();
   void on_event(Client::Event event, const char* path);
@@ -105,7 +108,8 @@ class Session {
   bool ended_ = false;
   bool login_refused_ = false;
   bool unknown_hosts_ = false;
-  core::TimePoint handshake_after_;
+  core::TimePoint handshake_after_;  // the next handshake to succeed was sent later than this
+  core::TimePoint last_seen_dialling_;
   core::TimePoint link_changed_at_;
   core::TimePoint last_sent_;
   core::TimePoint waiting_since_ = core::never;

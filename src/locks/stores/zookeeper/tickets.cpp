@@ -101,7 +101,9 @@ void Tickets::tick() {
     entry.wants_watch = true;
     schedule(ticket, entry);
   }
-  if (due_.empty()) due_ = decltype(due_){};  // gives its buckets back
+  // A table keeps its buckets until it is replaced.
+  if (due_.empty()) due_ = decltype(due_){};
+  if (entries_.empty()) entries_ = decltype(entries_){};
   for (const Ticket ticket : std::exchange(paused_, {})) {
     if (Entry* const entry = find(ticket)) {
       entry->paused = false;
