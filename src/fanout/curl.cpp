@@ -1,19 +1,14 @@
-// The transport on libcurl's multi interface, driven by epoll.
+// The transport on libcurl's multi interface.
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <new>
 #include <set>
-#include <span>
 
 #include <curl/curl.h>
 #include <fmt/core.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
 
-#include "core/process.hpp"
 #include "core/text.hpp"
+#include "fanout/poller.hpp"
 #include "fanout/request.hpp"
 #include "fanout/transport.hpp"
 
@@ -52,7 +47,7 @@ Fault fault_of(CURLcode code) {
 /// An easy handle, which serves one exchange after another.
 class Easy {
  public:
-  explicit Easy(const HttpOptions& options) : max_body_{options.max_body} {
+  Easy(const HttpOptions& options, Poller& poller) : max_body_{options.max_body} {
     set(CURLOPT_PRIVATE, this);
     set(CURLOPT_ERRORBUFFER, error_.data());
     set(CURLOPT_PROTOCOLS_STR, "http,https");
@@ -65,6 +60,9 @@ class Easy {
     set(CURLOPT_CONNECTTIMEOUT, static_cast<long>(core::connect_timeout.count()));
     set(CURLOPT_QUICK_EXIT, 1L);  // or removing a handle waits for its DNS look-up
     set(CURLOPT_OPENSOCKETFUNCTION, &open_socket);
+    set(CURLOPT_OPENSOCKETDATA, &poller);
+    set(CURLOPT_CLOSESOCKETFUNCTION, &close_socket);
+    set(CURLOPT_CLOSESOCKETDATA, &poller);
     set(CURLOPT_PREREQFUNCTION, &before_sending);
     set(CURLOPT_PREREQDATA, this);
     set(CURLOPT_HEADERFUNCTION, &receive<&Easy::add_header>);
@@ -172,8 +170,13 @@ class Easy {
     return false;
   }
 
-  static curl_socket_t open_socket(void* /*self*/, curlsocktype /*purpose*/, curl_sockaddr* to) {
-    return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+  static curl_socket_t open_socket(void* poller, curlsocktype /*purpose*/, curl_sockaddr* to) {
+    return static_cast<Poller*>(poller)->open(to->family, to->socktype, to->protocol);
+  }
+
+  static int close_socket(void* poller, curl_socket_t socket) {
+    static_cast<Poller*>(poller)->close(socket);
+    return 0;
   }
 
   // When a reused connection dies without an answer, libcurl sends the request again on a new one.
@@ -246,12 +249,8 @@ class Easy {
 class CurlTransport final : public Transport {
  public:
   explicit CurlTransport(const HttpOptions& options) : options_{options} {
-    if (!epoll_ || !wakeup_) {
-      throw Unavailable{"cannot set up HTTP: " + core::error_text(errno)};
-    }
-    watch(EPOLL_CTL_ADD, wakeup_.get(), EPOLLIN | EPOLLET);  // on its edge, so it is never read
     curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, &on_socket);
-    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, &poller_);
     curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, &on_timer);
     curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
     // By default the cache shrinks with the number of transfers, and closes warm connections.
@@ -259,7 +258,8 @@ class CurlTransport final : public Transport {
   }
 
   void begin(Exchange& exchange) override {
-    if (spare_.empty()) spare_.push_back(all_.emplace_back(std::make_unique<Easy>(options_)).get());
+    if (spare_.empty())
+      spare_.push_back(all_.emplace_back(std::make_unique<Easy>(options_, poller_)).get());
     Easy& easy = *spare_.back();
     easy.load(exchange);
     if (curl_multi_add_handle(multi_.get(), easy.handle()) != CURLM_OK) throw std::bad_alloc{};
@@ -279,11 +279,8 @@ class CurlTransport final : public Transport {
       act(CURL_SOCKET_TIMEOUT, 0);
       collect(ended);
     }
-    const int wait = ended.empty() ? milliseconds_until(std::min(deadline, timer_)) : 0;
-    std::array<epoll_event, 64> events;
-    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), wait);
-    for (const epoll_event& event : std::span{events}.first(count > 0 ? unsigned(count) : 0)) {
-      if (event.data.fd == wakeup_.get()) continue;
+    if (!ended.empty()) deadline = {};
+    for (const epoll_event& event : poller_.wait(std::min(deadline, timer_))) {
       // An error shows when libcurl reads, which also gets what came before it.
       act(event.data.fd, ((event.events & ~EPOLLOUT) != 0 ? CURL_CSELECT_IN : 0) |
                              ((event.events & EPOLLOUT) != 0 ? CURL_CSELECT_OUT : 0));
@@ -291,15 +288,9 @@ class CurlTransport final : public Transport {
     collect(ended);
   }
 
-  void wake() override { eventfd_write(wakeup_.get(), 1); }
+  void wake() override { poller_.wake(); }
 
  private:
-  static int milliseconds_until(core::TimePoint time) {
-    if (time == core::never) return -1;
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(time - core::Clock::now());
-    return static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, INT_MAX));
-  }
-
   void remove(Exchange& exchange, bool cut_short) {
     auto* const easy = static_cast<Easy*>(std::exchange(exchange.handle, nullptr));
     if (cut_short && easy->shared_port() != 0) unflushed_ports_.insert(easy->shared_port());
@@ -330,20 +321,10 @@ class CurlTransport final : public Transport {
     }
   }
 
-  bool watch(int operation, int socket, std::uint32_t events) {
-    epoll_event event{.events = events, .data = {.fd = socket}};
-    return epoll_ctl(epoll_.get(), operation, socket, &event) == 0;
-  }
-
-  static int on_socket(CURL* /*easy*/, curl_socket_t socket, int what, void* self, void* /*data*/) {
-    auto& transport = *static_cast<CurlTransport*>(self);
-    const std::uint32_t events =
-        ((what & CURL_POLL_IN) != 0 ? EPOLLIN : 0U) | ((what & CURL_POLL_OUT) != 0 ? EPOLLOUT : 0U);
-    if (what == CURL_POLL_REMOVE) {
-      transport.watch(EPOLL_CTL_DEL, socket, 0);
-    } else if (!transport.watch(EPOLL_CTL_ADD, socket, events)) {
-      transport.watch(EPOLL_CTL_MOD, socket, events);
-    }
+  static int on_socket(CURL* /*easy*/, curl_socket_t socket, int what, void* poller,
+                       void* /*data*/) {
+    static_cast<Poller*>(poller)->want(socket, ((what & CURL_POLL_IN) != 0 ? EPOLLIN : 0U) |
+                                                   ((what & CURL_POLL_OUT) != 0 ? EPOLLOUT : 0U));
     return 0;
   }
 
@@ -355,8 +336,7 @@ class CurlTransport final : public Transport {
   }
 
   const HttpOptions& options_;
-  core::Descriptor epoll_{epoll_create1(EPOLL_CLOEXEC)};
-  core::Descriptor wakeup_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  Poller poller_;
   core::TimePoint timer_ = core::never;
   std::unique_ptr<CURLM, Freer<curl_multi_cleanup>> multi_{allocated(curl_multi_init())};
   std::vector<std::unique_ptr<Easy>> all_;
