@@ -8,12 +8,13 @@
 #include <linux/tcp.h>
 #include <netdb.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "core/text.hpp"
 
 namespace holdfast::locks::zk {
 namespace {
+
+constexpr const char* own_descriptors = "/proc/self/fd/";
 
 // Unlike getpeername(), this also knows a socket that is still connecting.
 bool leads_to(int socket, const Address& server) {
@@ -59,7 +60,7 @@ std::vector<Address> addresses_of(std::string_view hosts) {
 std::vector<int> inheritable_descriptors() {
   std::vector<int> found;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry{"/proc/self/fd", error}, end; entry != end;
+  for (std::filesystem::directory_iterator entry{own_descriptors, error}, end; entry != end;
        entry.increment(error)) {
     const int number = core::parse_number<int>(entry->path().filename().native()).value_or(-1);
     if (fcntl(number, F_GETFD) == 0) found.push_back(number);
@@ -69,9 +70,9 @@ std::vector<int> inheritable_descriptors() {
 
 void seal_new_pipes(std::span<const int> before) {
   for (const int number : inheritable_descriptors()) {
-    struct stat status{};
-    if (std::ranges::count(before, number) == 0 && fstat(number, &status) == 0 &&
-        S_ISFIFO(status.st_mode) && (fcntl(number, F_GETFL) & O_NONBLOCK) != 0) {
+    std::error_code gone;
+    if (std::ranges::count(before, number) == 0 && (fcntl(number, F_GETFL) & O_NONBLOCK) != 0 &&
+        std::filesystem::is_fifo(own_descriptors + std::to_string(number), gone)) {
       fcntl(number, F_SETFD, FD_CLOEXEC);
     }
   }
