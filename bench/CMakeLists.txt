@@ -15,3 +15,7 @@ target_link_libraries(holdfast-bench PRIVATE holdfast_test_support nlohmann_json
 
 target_sources(holdfast-bench PRIVATE fanout.cpp)
 target_link_libraries(holdfast-bench PRIVATE holdfast::fanout)
+
+pkg_check_modules(SQL_CLIENTS REQUIRED IMPORTED_TARGET libmariadb libpq)
+target_sources(holdfast-bench PRIVATE rows.cpp peers/sql_client.cpp)
+target_link_libraries(holdfast-bench PRIVATE holdfast::rows PkgConfig::SQL_CLIENTS)
