@@ -27,6 +27,7 @@ class Call {
 
   /// For a call with a `once` key: the next attempt can tell what became of a lost commit.
   void resolve_lost_replies() { resolves_ = true; }
+  [[nodiscard]] bool in_doubt() const { return in_doubt_; }
   /// No earlier attempt has committed, or ever will.
   void clear_doubt() { in_doubt_ = false; }
 

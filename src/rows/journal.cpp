@@ -1,5 +1,8 @@
 #include "rows/journal.hpp"
 
+#include <array>
+#include <bit>
+
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -9,6 +12,7 @@ namespace holdfast::rows {
 namespace {
 
 constexpr std::size_t longest_key = 255;
+constexpr std::size_t most_in_one_insert = 64;
 constexpr std::int64_t prune_batch = 1000;
 
 bool is_missing_table(const DatabaseError& error) {
@@ -60,13 +64,36 @@ Once::Verdict Once::claim(sql::Session& session) {
   return needing_journal([&] { return claim_in_journal(session); });
 }
 
-// A SELECT would miss a commit that is still in flight. The INSERT waits for it.
-Once::Verdict Once::claim_in_journal(sql::Session& session) {
+void Once::claim_all(sql::Session& session, std::span<const Once* const> claims) {
+  while (!claims.empty()) {
+    // Powers of two keep the prepared statements few.
+    const std::size_t count = std::bit_floor(std::min(claims.size(), most_in_one_insert));
+    session.begin();
+    if (!insert(session, claims.first(count))) {
+      throw sql::Failure{sql::Failure::Kind::interrupted, "a shared write met a used once key"};
+    }
+    claims = claims.subspan(count);
+  }
+}
+
+// True if every key was new. A SELECT would miss a commit that is still in flight, but an INSERT
+// waits for it.
+bool Once::insert(sql::Session& session, std::span<const Once* const> claims) {
   const sql::Dialect& dialect = session.dialect();
-  const std::string insert = fmt::format(
-      "{} INTO holdfast_journal (once_key, request, call_id, created_at) VALUES (?, ?, ?, {}){}",
-      dialect.insert_if_new, dialect.now, dialect.if_new_suffix);
-  if (session.write(insert, entry_).written == 1) {
+  std::string tuples;
+  std::vector<Value> values;
+  for (const Once* claim : claims) {
+    tuples += fmt::format("{}(?, ?, ?, {})", tuples.empty() ? "" : ", ", dialect.now);
+    values.insert(values.end(), claim->entry_.begin(), claim->entry_.end());
+  }
+  const std::string sql =
+      fmt::format("{} INTO holdfast_journal (once_key, request, call_id, created_at) VALUES {}{}",
+                  dialect.insert_if_new, tuples, dialect.if_new_suffix);
+  return session.write(sql, values).written == std::ssize(claims);
+}
+
+Once::Verdict Once::claim_in_journal(sql::Session& session) {
+  if (insert(session, std::array<const Once*, 1>{this})) {
     call_.clear_doubt();
     return Verdict::fresh;
   }

@@ -21,8 +21,13 @@ class Once {
   /// Begins the session's transaction.
   Verdict claim(sql::Session& session);
 
+  /// Claims the keys of the callers that share a write. Unless all are fresh it throws
+  /// sql::Failure, and each caller must claim its own.
+  static void claim_all(sql::Session& session, std::span<const Once* const> claims);
+
  private:
   Verdict claim_in_journal(sql::Session& session);
+  static bool insert(sql::Session& session, std::span<const Once* const> claims);
 
   Call& call_;
   std::vector<Value> entry_;  // the key, the request, and a random number that names this call

@@ -21,11 +21,15 @@ struct Seat {
     std::string reason;
   };
 
-  Seat(const Change& its_change, core::TimePoint its_deadline, bool is_alone)
-      : change{its_change}, deadline{its_deadline}, alone{is_alone} {}
+  Seat(const Change& its_change, core::TimePoint its_deadline, Place::Wishes wishes)
+      : change{its_change},
+        deadline{its_deadline},
+        once{wishes.once},
+        alone{wishes.alone || !change.may_merge()} {}
 
   const Change& change;
   core::TimePoint deadline;
+  const Once* once;
   bool alone;
   std::uint64_t arrival = 0;
   State state = State::waiting;
@@ -59,7 +63,7 @@ bool try_change(Seat& seat, const Row& before) {
     return seat.change.table().merges(before, seat.row);
   } catch (...) {
     seat.refusal = std::current_exception();
-    return true;
+    return seat.once == nullptr;  // a replay would overrule the refusal, and no key may be spent
   }
 }
 
@@ -138,7 +142,7 @@ Place::Place(Lines& lines, const Change& change, const core::Wait& wait, Wishes 
     : lines_{lines},
       wait_{wait},
       id_{change.id()},
-      seat_{std::make_shared<Seat>(change, wait.deadline, wishes.alone || !change.may_merge())},
+      seat_{std::make_shared<Seat>(change, wait.deadline, wishes)},
       locks_{wishes.locked} {
   if (wait.over()) throw sql::Failure{Kind::interrupted, ""};
   const std::scoped_lock lock{lines_.mutex};
@@ -239,12 +243,12 @@ void Place::write_for_all(const Write& write) {
   Line& line = *line_;
   std::optional<Seat::Setback> setback;
   try {
-    core::TimePoint latest_deadline{};
+    Company company{line.interrupt.get_token(), {}, {}};
     for (const SeatPtr& member : line.members) {
-      latest_deadline = std::max(latest_deadline, member->deadline);
+      company.stay_until = std::max(company.stay_until, member->deadline);
+      if (member->once != nullptr) company.claims.push_back(member->once);
     }
-    const Company company{line.interrupt.get_token(),
-                          std::min(latest_deadline, core::Clock::now() + longest_stay)};
+    company.stay_until = std::min(company.stay_until, core::Clock::now() + longest_stay);
     const std::stop_callback forward{wait_.stop, [&] { line.interrupt.request_stop(); }};
     if (line.tip != nullptr) write(*line.tip, &company);
   } catch (const sql::Failure& failure) {
@@ -257,6 +261,8 @@ void Place::write_for_all(const Write& write) {
   }
   step_down(line, Lock{lines_.mutex}, setback);
 }
+
+const Row& Place::sent() const { return seat_->row; }
 
 Row Place::own_outcome() {
   // Taken out of the seat, which another thread may be the last to hold.

@@ -19,6 +19,7 @@
 namespace holdfast::rows {
 
 class Change;
+class Once;
 struct Seat;
 
 struct Line {
@@ -49,11 +50,13 @@ class Place {
   struct Wishes {
     bool alone;   // a write of its own
     bool locked;  // the row is contended, so rounds should lock it for a while
+    const Once* once;
   };
-  /// What a write for several callers needs: see sql::Limit.
+  /// What a write for several callers needs. The first two are for sql::Limit.
   struct Company {
     std::stop_token interrupt;
     core::TimePoint stay_until;
+    std::vector<const Once*> claims;  // all but the leader's
   };
   /// Writes and commits `after`. `company` is null for the leader's change alone.
   using Write = std::function<void(Row& after, const Company* company)>;
@@ -66,6 +69,9 @@ class Place {
   /// Gives this caller's row if another's write carried its change, and nothing once it leads.
   /// Throws its refusal, or sql::Failure.
   std::optional<Row> await();
+
+  /// The row that this caller's change made, should the write have been committed after all.
+  [[nodiscard]] const Row& sent() const;
 
   /// For the leader: whether to lock the row as it reads.
   [[nodiscard]] bool locks() const { return locks_; }

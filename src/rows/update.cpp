@@ -44,12 +44,20 @@ class Update {
   }
 
   Row attempt_in_line(sql::Session& session) {
+    replayed_ = false;
+    // A shared write claims its keys last, and a function must not run for a key that is used.
+    const bool alone = call_.disturbed() || call_.in_doubt() || (once_ && change_.runs_user_code());
     rows::Place place{table_.lines(),
                       change_,
                       call_.wait(),
-                      {.alone = once_ || call_.disturbed(), .locked = contended()}};
-    if (std::optional<Row> row = place.await()) return *std::move(row);
-    return attempt(session, locks() || place.locks(), &place);
+                      {.alone = alone, .locked = contended(), .once = once_ ? &*once_ : nullptr}};
+    try {
+      if (std::optional<Row> row = place.await()) return *std::move(row);
+      return attempt(session, locks() || place.locks(), &place);
+    } catch (const sql::Failure& failure) {
+      if (failure.kind == sql::Failure::Kind::reply_lost) sent_ = place.sent();
+      throw;
+    }
   }
 
   Row attempt(sql::Session& session, bool locked, rows::Place* place) {
@@ -65,7 +73,10 @@ class Update {
     if (change_.runs_user_code() && !session.in_transaction()) session.release();
 
     const auto write = [&](Row& after, const rows::Place::Company* company) {
-      if (company != nullptr) session.share(company->interrupt, company->stay_until);
+      if (company != nullptr) {
+        session.share(company->interrupt, company->stay_until);
+        rows::Once::claim_all(session, company->claims);
+      }
       table_.store(session, change_.key(), before, after, locked);
       if (once_) sent_ = after;
       session.commit();

@@ -1,4 +1,5 @@
 // Lost replies, dead links and crashes.
+#include <array>
 #include <atomic>
 
 #include "fixture.hpp"
@@ -83,12 +84,34 @@ TEST_P(RemoteRows, EveryCallerOfASharedWriteLearnsThatItsReplyWasLost) {
         ++known;
       } catch (const OutcomeUnknown&) {
         ++unknown;
+      } catch (const Unavailable&) {
+        // The fault hit a login, and nothing was written.
       }
     }
   });
   EXPECT_GT(relay.faults(), 0);
   EXPECT_GE(quantity(), 5 + known);
   EXPECT_LE(quantity(), 5 + known + unknown);
+}
+
+TEST_P(RemoteRows, WithOnceEveryCallerOfASharedWriteGetsItsOwnRowThoughRepliesAreLost) {
+  db.create_journal();
+  relay.judge([commits = 0](std::string_view request) mutable {
+    // MariaDB's prepared COMMIT is the only request of 14 bytes, but for START TRANSACTION.
+    const bool commit = request.find("COMMIT") != std::string_view::npos || request.size() == 14;
+    return commit && ++commits % 7 == 0 ? Verdict::drop_reply : Verdict::pass;
+  });
+  std::array<std::atomic<int>, 160> by_version{};
+  in_parallel(8, [&](int thread) {
+    for (int n = 0; n < 20; ++n) {
+      const Updated done =
+          far_stock.adjust(1, "quantity", 1, {.timeout = patience, .once = thread * 100 + n});
+      EXPECT_FALSE(done.replayed);
+      EXPECT_EQ(++by_version.at(static_cast<std::size_t>(done.row.version() - 1)), 1);
+    }
+  });
+  EXPECT_GT(relay.faults(), 0);
+  EXPECT_EQ(quantity(), 165);
 }
 
 TEST_P(ServerRows, PlainSqlIsNeverSentTwice) {

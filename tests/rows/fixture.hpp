@@ -62,11 +62,11 @@ class Rows : public ::testing::TestWithParam<Backend> {
   [[nodiscard]] Table fresh_stock() const;
 };
 
-/// Runs on the servers. `far` and `far_stock` reach them through `relay`.
+/// Runs on the servers. `far` and `far_stock` reach them through `relay`, in the clear.
 class RemoteRows : public Rows {
  protected:
   Relay relay{server().port()};
-  Database far{server().url_via(relay.port())};
+  Database far{server().url_via(relay.port()) + (is_postgres() ? "?sslmode=disable" : "")};
   Table far_stock = far.table("stock");
 };
 

@@ -164,6 +164,24 @@ TEST_P(Rows, AOnceKeyBelongsToOneRequestAndARefusalDoesNotSpendIt) {
   EXPECT_EQ(quantity(1) + quantity(2), 9);
 }
 
+TEST_P(Rows, AdjustsWithOnceKeysShareAWriteAndEachKeyCountsOnce) {
+  db.create_journal();
+  stock.adjust(1, "quantity", -4, {.once = "old"});
+  std::atomic<int> replays{0};
+  const auto adjust = [&](int by, const char* once) -> std::function<void()> {
+    return [&, by, once] {
+      replays += stock.adjust(1, "quantity", by, {.once = once}).replayed ? 1 : 0;
+    };
+  };
+  const auto refused = [&] { EXPECT_THROW(adjust(-99, "big")(), OutOfBounds); };
+  together(stock, {adjust(1, "a"), adjust(-4, "old"), refused, adjust(1, "b"), adjust(1, "c")});
+  together(stock, {refused, adjust(1, "d"), adjust(1, "e")});
+  together(stock, {adjust(1, "f"), adjust(1, "g"), adjust(1, "g"), adjust(1, "b")});
+  EXPECT_EQ(replays, 3);
+  EXPECT_EQ(quantity(), 8);
+  EXPECT_EQ(number("SELECT COUNT(*) FROM holdfast_journal"), 8);
+}
+
 TEST_P(Rows, OnceKeysAreComparedAsBytes) {
   db.create_journal();
   const std::vector<std::string> keys{
