@@ -1,5 +1,6 @@
 // Sessions, lost replies, credentials and URLs, on one node.
 #include <filesystem>
+#include <random>
 #include <set>
 
 #include <fcntl.h>
@@ -72,6 +73,58 @@ TEST_F(ZooKeeperSession, ADowngradeWhoseReplyIsLostHappensOnce) {
     EXPECT_NO_THROW(reader.release());
   }
   EXPECT_EQ(relay.faults(), 2);
+}
+
+TEST_F(ZooKeeperSession, RepliesLostAtRandomBreakNoExclusionAndLeaveNoOrphan) {
+  relay.judge([random = std::mt19937{1}](std::string_view) mutable {
+    const auto draw = random() % 60;
+    if (draw == 0) return Verdict::cut;
+    return draw == 1 ? Verdict::drop_reply : Verdict::pass;
+  });
+  const LockOptions options{.lease = 6s, .reentrant = true};
+  const std::array<Client, 2> clients{
+      {{url_through(relay), pool, options}, {url_through(relay), pool, options}}};
+  constexpr int writer = 1000;
+  std::array<std::atomic<int>, 2> inside{};
+  const auto turn = [&](const Client& client, std::size_t key, bool writes) {
+    std::optional<Guard> writing;
+    if (writes) {
+      writing = client.acquire(key, {.mode = Mode::write, .wait = 50ms});
+      EXPECT_EQ(inside.at(key) += writer, writer);
+    }
+    const Guard reading = client.acquire(key, {.mode = Mode::read, .wait = 50ms});
+    EXPECT_LT(inside.at(key) += writes ? 1 - writer : 1, writer);
+    writing.reset();
+    std::this_thread::sleep_for(200us);
+    --inside.at(key);
+  };
+  on_threads(8, [&](int thread) {
+    std::mt19937 random{static_cast<unsigned>(thread)};
+    while (relay.faults() < 40) {
+      try {
+        turn(clients.at(static_cast<std::size_t>(thread % 2)), random() % 2, random() % 2 == 0);
+      } catch (const Busy&) {
+        // Waits that end are part of the mix.
+      } catch (const Unavailable&) {
+        // The same, while the link was down.
+      }
+    }
+  });
+  relay.heal();
+  EXPECT_TRUE(eventually([&] { return one_node().footprint(pool) == 0; }));
+}
+
+TEST_F(ZooKeeperSession, ItCanEndWithRequestsInFlight) {
+  for (int i = 0; i < 20; ++i) {
+    std::optional<Client> client{std::in_place, url_through(relay), pool};
+    auto work = std::async(std::launch::async, [own = Pool{*client}] {
+      for (int key = 0;; ++key) own.acquire(key).release();
+    });
+    std::this_thread::sleep_for(i * 500us);
+    if (i == 19) relay.silence();
+    client.reset();
+    EXPECT_THROW(work.get(), Error);
+  }
 }
 
 TEST_F(ZooKeeperSession, AfterItExpiresHoldersAreToldAndWaitersQueueAgain) {
