@@ -39,7 +39,7 @@ class Buyer {
 
 DriverFactory with_holdfast(void (*buy)(const Database&, const Table&, Buyer&)) {
   return [buy](const Setting& setting) -> OperationMaker {
-    const Database db{setting.text("url")};
+    const Database db{setting.text("url"), {.max_connections = setting.number("connections")}};
     return [buy, db, stock = db.table("stock"), &setting](int) -> Operation {
       return [buy, db, stock, buyer = Buyer{setting}](Lap& lap) mutable {
         try {
@@ -204,7 +204,8 @@ std::vector<Workload> all_workloads() {
          .title = fmt::format("{}, {} x {} threads", title, shape.processes, shape.threads),
          .processes = shape.processes,
          .threads = shape.threads,
-         .arguments = {{"rows", std::to_string(shape.rows)}},
+         .arguments = {{"rows", std::to_string(shape.rows)},
+                       {"connections", std::to_string(DatabaseOptions{}.max_connections)}},
          .stage = [shape] { return open_shop(shape); },
          .contenders = std::move(contenders),
          .targets = std::move(targets)});
@@ -220,10 +221,14 @@ std::vector<Workload> all_workloads() {
   }
   for (const int threads : {1, 64}) {
     const Shape cold{.threads = threads, .rows = 10'000};
-    add(fmt::format("S3-adjust-{}", threads), "10,000 rows", cold,
-        {with_adjust, with_tries, with_guard}, 1);
-    add(fmt::format("S3-update-{}", threads), "10,000 rows", cold,
-        {with_update, with_tries, with_guard}, 1);
+    for (const auto& [verb, ours] : {std::pair{"adjust", with_adjust}, {"update", with_update}}) {
+      std::vector contenders{ours, with_tries, with_guard};
+      // The peers have a connection for each thread, and holdfast's default pool does not.
+      if (threads > 1)
+        contenders.push_back(
+            {"holdfast, 64 connections", Language::cpp, ours.driver, {{"connections", "64"}}});
+      add(fmt::format("S3-{}-{}", verb, threads), "10,000 rows", cold, contenders, 1);
+    }
   }
   for (const bool postgres : {false, true}) {
     add("S4-transact", "an order row and 3 of 100 rows",
