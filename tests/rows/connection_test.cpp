@@ -60,6 +60,23 @@ TEST_P(Rows, ARunningQueryIsInterruptedAtItsDeadline) {
   EXPECT_EQ(quantity(), 5);
 }
 
+// SQLite can call its progress handler just after a commit, and report that as an interruption.
+TEST_P(SqliteRows, ADeadlineThatPassesDuringACommitDoesNotDenyIt) {
+  std::string sql = "UPDATE stock SET quantity = quantity + 1";
+  for (int i = 0; i < 900; ++i) sql += " + version";
+  sql += " WHERE rowid = 1";
+  int written = 0;
+  for (int micros = 0; micros < 400; ++micros) {
+    try {
+      db.execute(sql, {}, {.timeout = std::chrono::microseconds{micros}});
+      ++written;
+    } catch (const TimedOut&) {
+      // Nothing was written.
+    }
+  }
+  EXPECT_EQ(quantity(), 5 + written);
+}
+
 TEST_P(Rows, AForkedChildNeitherUsesNorClosesItsParentsConnections) {
   std::optional<Database> inherited{url};
   inherited->execute("SELECT 1");

@@ -139,6 +139,26 @@ TEST_P(ServerRows, ABlockedWriteWhoseAbortIsNotConfirmedIsUnknown) {
   EXPECT_THAT(quantity(), ::testing::AnyOf(6, 7));
 }
 
+TEST_P(ServerRows, AnAbortThatRacesACommitReportsWhichWon) {
+  const std::string slow = "UPDATE stock SET quantity = quantity + 1 WHERE id = 1 AND " +
+                           by_dialect("", "SLEEP(0.003) = 0", "pg_sleep(0.003) IS NOT NULL");
+  int written = 0;
+  int unknown = 0;
+  for (int micros = 0; micros < 4000; micros += 80) {
+    written += static_cast<int>(far.execute(slow));  // so that the next has a connection
+    try {
+      written +=
+          static_cast<int>(far.execute(slow, {}, {.timeout = std::chrono::microseconds{micros}}));
+    } catch (const TimedOut&) {
+      // Nothing was written.
+    } catch (const OutcomeUnknown&) {
+      ++unknown;  // only on a machine that stalls for seconds
+    }
+  }
+  EXPECT_GE(quantity(), 5 + written);
+  EXPECT_LE(quantity(), 5 + written + unknown);
+}
+
 TEST_P(ServerRows, AOnceKeyThatCannotBeResolvedInTimeIsUnknownUntilItIsRepeated) {
   db.create_journal();
   far_stock.adjust(1, "quantity", 1, {.once = "warm"});

@@ -110,7 +110,7 @@ class SqliteConnection final : public Connection {
     }
     sqlite3_extended_result_codes(handle, 1);
     sqlite3_busy_handler(handle, pause_while_busy, this);
-    sqlite3_progress_handler(handle, 10'000, is_over, this);
+    sqlite3_progress_handler(handle, 10'000, interrupt_if_over, this);
   }
 
   ~SqliteConnection() override {
@@ -150,8 +150,12 @@ class SqliteConnection final : public Connection {
     return static_cast<SqliteConnection*>(self)->wait_->sleep(pause) ? 1 : 0;
   }
 
-  static int is_over(void* self) {
-    return static_cast<SqliteConnection*>(self)->wait_->over() ? 1 : 0;
+  // SQLite calls this after a commit too, where a result other than zero would turn that into an
+  // error. An interrupt takes effect only where the statement can still be undone.
+  static int interrupt_if_over(void* self) {
+    const auto& connection = *static_cast<SqliteConnection*>(self);
+    if (connection.wait_->over()) sqlite3_interrupt(connection.handle_.get());
+    return 0;
   }
 
   sqlite3_stmt* prepare(std::string_view sql) {
