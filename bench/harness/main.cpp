@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <iostream>
 #include <span>
@@ -61,8 +62,8 @@ Plan read_plan(const std::vector<std::string>& words) {
     return !ids.empty() &&
            std::ranges::none_of(ids, [&](auto& id) { return selects(id, workload); });
   });
-  std::ranges::stable_sort(plan.workloads, {}, [](const Workload& workload) {
-    return core::split_once(workload.id, '-').first;
+  std::ranges::sort(plan.workloads, [](const Workload& a, const Workload& b) {
+    return strverscmp(a.id.c_str(), b.id.c_str()) < 0;
   });
   return plan;
 }

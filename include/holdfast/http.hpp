@@ -101,10 +101,10 @@ struct NoParser {
 };
 
 template <class Parser>
-concept ResponseParser = std::is_invocable_v<Parser&, Response>;
+concept ResponseParser = std::is_invocable_v<Parser&, Offered<Response, Parser>>;
 
 template <class Parser>
-using Parsed = std::remove_cvref_t<std::invoke_result_t<Parser&, Response>>;
+using Parsed = std::remove_cvref_t<std::invoke_result_t<Parser&, Offered<Response, Parser>>>;
 
 template <class Range, class Parser>
 struct RequestSlot : HttpItem {
@@ -129,7 +129,8 @@ struct RequestSlot : HttpItem {
 
   bool run(Parser& parser, const std::stop_token& /*stop*/) {
     Response whole = std::move(response);  // freed as soon as it is parsed
-    store(value, [&] { return std::invoke(parser, std::move(whole)); });
+    store(value,
+          [&] { return std::invoke(parser, static_cast<Offered<Response, Parser>>(whole)); });
     return true;
   }
 
@@ -231,8 +232,8 @@ class Http {
 
   /// See Executor::for_each. Nothing is delivered while the range waits for input, so such a range
   /// can hold std::optional<Request>, and yield an empty one after each short wait in vain.
-  template <std::ranges::input_range Range = Braced, detail::ResponseParser Parser, class Sink>
-    requires(!std::is_convertible_v<Sink, FanOutOptions>)
+  template <std::ranges::input_range Range = Braced, class Parser, class Sink>
+    requires(!std::is_convertible_v<Sink, FanOutOptions> && detail::ResponseParser<Parser>)
   void for_each(Range&& requests, Parser&& parser, Sink&& sink, const FanOutOptions& options = {}) {
     drive(requests, parser, sink, detail::Form::stream, options);
   }

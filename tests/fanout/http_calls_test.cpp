@@ -134,6 +134,16 @@ TEST_F(HttpCalls, ForEachStreamsInOrderAndSkipsGaps) {
   for (const Received& request : server.received()) EXPECT_LE(request.connection, 2);
 }
 
+TEST_F(HttpCalls, ParsersAndSinksMayTakeTheirArgumentInAnyWay) {
+  std::string seen;
+  const FanOutOptions options;
+  const std::vector urls{server.url("/a")};
+  http.for_each(urls, [&](auto& outcome) { seen += outcome.value().body; }, options);
+  http.for_each(urls, &Response::body, [&](auto&, auto& outcome) { seen += outcome.value(); });
+  seen += http.fan_out(urls, [](auto& response) { return std::move(response.body); }).at(0);
+  EXPECT_EQ(seen, "/a/a/a");
+}
+
 TEST_F(HttpCalls, ASinkThatThrowsClosesTheTransfers) {
   server.once_hanging(1, "/late", http_reply(200));
   EXPECT_THROW(http.for_each({get("/late"), get("/hang")}, body_of,

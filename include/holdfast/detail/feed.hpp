@@ -73,6 +73,10 @@ template <class Function, class... Arguments>
 using ResultOf = decltype(call_with_stop(std::declval<Function&>(), std::stop_token{},
                                          std::declval<Arguments&>()...));
 
+/// How `Function` takes a T after its `First` arguments: to move from if it can, else as an lvalue.
+template <class T, class Function, class... First>
+using Offered = std::conditional_t<std::is_invocable_v<Function&, First&..., T>, T&&, T&>;
+
 template <class Value, class Function>
 void store(std::optional<Value>& value, const Function& function) {
   if constexpr (std::is_void_v<decltype(function())>) {
@@ -83,8 +87,8 @@ void store(std::optional<Value>& value, const Function& function) {
   }
 }
 
-/// A `Slot` is an Item that is made from an element and has `Result`, `input()`, `value` and
-/// `run(function, stop)`. The other three types may be references.
+/// A `Slot` is an Item that is made from an element and has `Input`, `Result`, `input()`, `value`
+/// and `run(function, stop)`. The other three types may be references.
 template <class Slot, class Range, class Function, class Sink>
 class RangeFeed final : public Feed {
  public:
@@ -115,12 +119,12 @@ class RangeFeed final : public Feed {
 
   void deliver() override {
     Slot& slot = slots_.front();
-    Outcome<typename Slot::Result> outcome{std::move(static_cast<ItemReport&>(slot)),
-                                           std::move(slot.value)};
-    if constexpr (std::is_invocable_v<Sink&, decltype(outcome)>) {
-      sink_(std::move(outcome));
+    using Given = Outcome<typename Slot::Result>;
+    Given outcome{std::move(static_cast<ItemReport&>(slot)), std::move(slot.value)};
+    if constexpr (std::is_invocable_v<Sink&, Offered<Given, Sink>>) {
+      sink_(static_cast<Offered<Given, Sink>>(outcome));
     } else {
-      sink_(slot.input(), std::move(outcome));
+      sink_(slot.input(), static_cast<Offered<Given, Sink, typename Slot::Input>>(outcome));
     }
     slots_.pop_front();
   }
