@@ -1,0 +1,8 @@
+holdfast_test_program(cli_test
+  SOURCES
+    run_test.cpp
+    terminal_test.cpp
+  LIBRARIES holdfast::locks)
+target_compile_definitions(cli_test PRIVATE HOLDFAST_COMMAND="$<TARGET_FILE:holdfast_command>")
+add_dependencies(cli_test holdfast_command)
+holdfast_test(cli cli_test)

@@ -1,0 +1,78 @@
+// What each subcommand is given. Each has a file of its own with its `execute`, which gives the
+// exit status or throws a holdfast::Error.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <holdfast/locks/options.hpp>
+
+namespace holdfast::cli {
+
+struct StoreArguments {
+  std::optional<std::string> store;
+  std::optional<std::string> config;
+  std::optional<std::string> pool;
+};
+
+struct RunArguments {
+  StoreArguments where;
+  LockOptions options;
+  std::string key;
+  std::vector<std::string> command;
+  int busy_status = 75;
+  bool leave_children = false;
+  bool verbose = false;
+  Duration at_least;
+  Duration kill_after = std::chrono::seconds{2};
+};
+
+struct LsArguments {
+  StoreArguments where;
+  std::optional<std::string> key;
+  bool json = false;
+};
+
+struct BreakArguments {
+  StoreArguments where;
+  std::string key;
+};
+
+struct AdjustArguments {
+  std::optional<std::string> db;
+  std::string table;
+  std::vector<std::string> key;  // COLUMN=VALUE
+  std::string column;
+  std::int64_t by = 0;
+  std::optional<std::int64_t> min;
+  std::optional<std::int64_t> max;
+  std::optional<Duration> timeout;
+  std::optional<std::string> version_column;
+  std::optional<std::string> fence_column;
+  std::optional<std::string> once;
+};
+
+struct FanoutArguments {
+  std::vector<std::string> urls;
+  std::optional<std::string> input;
+  std::optional<int> jobs;
+  std::optional<Duration> timeout;
+  int retries = 0;
+  std::vector<std::string> headers;  // NAME: VALUE, or @FILE
+  std::optional<std::string> ca_file;
+  bool keep_going = false;
+  bool merge = false;
+};
+
+int execute(const RunArguments& arguments);
+int execute(const LsArguments& arguments);
+int execute(const BreakArguments& arguments);
+int execute(const AdjustArguments& arguments);
+int execute(const FanoutArguments& arguments);
+
+/// Parses the command line, and executes its subcommand or prints help.
+int dispatch(std::vector<std::string> words);
+
+}  // namespace holdfast::cli

@@ -1,0 +1,116 @@
+#include "cli/supervisor.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "cli/interrupt.hpp"
+#include "cli/report.hpp"
+
+namespace holdfast::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto never = Clock::time_point::max();
+
+int divert_signals() {
+  const sigset_t set = heeded({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+                               SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGPIPE});
+  pthread_sigmask(SIG_BLOCK, &set, nullptr);
+  return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+// The terminal signals the whole process group, and holdfast's own writes raise PIPE.
+bool is_for_the_command(const signalfd_siginfo& event, pid_t watchdog) {
+  const auto sender = static_cast<pid_t>(event.ssi_pid);
+  if (event.ssi_code != SI_KERNEL) return sender != getpid() && sender != watchdog;
+  return event.ssi_signo == SIGHUP && getsid(0) == getpid();  // a hang-up tells only the leader
+}
+
+}  // namespace
+
+void Supervisor::Ring::operator()() const { eventfd_write(bell, 1); }
+
+Supervisor::Supervisor(const Watchdog& watchdog, const Guard& guard)
+    : watchdog_{watchdog},
+      guard_{guard},
+      signals_{divert_signals()},
+      bell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
+      on_loss_{std::in_place, guard.stop_token(), Ring{bell_}} {}
+
+Supervisor::~Supervisor() {
+  on_loss_.reset();
+  close(bell_);
+  close(signals_);
+}
+
+Report Supervisor::run(Clock::duration longest_grace, int presence) {
+  // By what the store granted, which may be less than the lease that was asked for.
+  const Clock::duration length = Duration{guard_.expires_at() - Clock::now()}.chrono();
+  const Clock::duration grace = std::min(longest_grace, length / 3);
+  const Clock::duration time_to_die = std::min<Clock::duration>(500ms, length / 12);
+  Clock::time_point deadline = guard_.expires_at() - time_to_die;
+  watchdog_.send({Order::Kind::start, deadline, grace, guard_.degraded() ? 0 : guard_.fence()},
+                 presence);
+  bool children_remain = false;
+  Clock::time_point note_at = never;  // not at once, for most such children are about to exit
+  for (bool ending = false;;) {
+    // Renewals give no signal, so look more often as the time for TERM nears.
+    const Clock::time_point now = Clock::now();
+    const auto look_in = std::max<Clock::duration>((deadline - grace - now) / 4, 2ms);
+    if (wait(watchdog_.descriptor(), std::min(ending ? never : now + look_in, note_at))) {
+      const Report report = watchdog_.receive();
+      if (report.kind != Report::Kind::children_remain) return report;
+      children_remain = true;
+      note_at = Clock::now() + 50ms;
+    }
+    if (ending) continue;
+
+    const Clock::time_point renewed = guard_.expires_at() - time_to_die;
+    ending = renewed < deadline || (children_remain && asked_to_stop_);
+    if (ending) {
+      watchdog_.send({Order::Kind::end});
+      note_at = never;
+    } else if (std::exchange(deadline, renewed) != renewed) {
+      watchdog_.send({Order::Kind::extend, deadline});
+    }
+    if (Clock::now() >= note_at) {
+      note("keeping the lock until the command's background children end; -o lets them run on");
+      note_at = never;
+    }
+  }
+}
+
+void Supervisor::linger(Clock::time_point end) {
+  while (!asked_to_stop_ && Clock::now() < end && guard_.held()) wait(-1, end);
+}
+
+// True if `descriptor` is readable.
+bool Supervisor::wait(int descriptor, Clock::time_point until) {
+  std::array<pollfd, 3> polled{
+      {{descriptor, POLLIN, 0}, {signals_, POLLIN, 0}, {bell_, POLLIN, 0}}};
+  poll(polled.data(), polled.size(), milliseconds_until(until));
+  eventfd_t rings = 0;
+  eventfd_read(bell_, &rings);
+  take_signals();
+  return polled[0].revents != 0;
+}
+
+void Supervisor::take_signals() {
+  for (signalfd_siginfo event{}; read(signals_, &event, sizeof event) > 0;) {
+    const auto signal = static_cast<int>(event.ssi_signo);
+    asked_to_stop_ |=
+        signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+    interrupted_ |= signal == SIGINT && event.ssi_code == SI_KERNEL;
+    if (is_for_the_command(event, watchdog_.pid())) {
+      watchdog_.send({.kind = Order::Kind::signal, .signal = signal});
+    }
+  }
+}
+
+}  // namespace holdfast::cli
