@@ -68,16 +68,16 @@ RedisServer::RedisServer(RedisOptions options)
                           tls_port_, certificates().server_cert, certificates().server_key,
                           certificates().ca);
   }
-  folder_.write("redis.conf", config + options_.config + '\n');
-  restart();
+  restart(config + options_.config);
 }
 
-void RedisServer::restart() {
+void RedisServer::restart(const std::string& more_config) {
+  process_.reset();
+  folder_.write("redis.conf", read_file(folder_ / "redis.conf") + more_config + '\n');
   const char* const program = std::getenv("HOLDFAST_TEST_REDIS_SERVER");
   std::vector<std::string> command{program != nullptr ? program : "redis-server",
                                    folder_ / "redis.conf"};
   if (options_.sentinel) command.emplace_back("--sentinel");
-  process_.reset();
   process_.emplace(command, ProcessOptions{.log = folder_ / "log"});
   await("server", [&] { return !process_->running() || connect_to(port_); });
   if (!process_->running()) throw std::runtime_error{read_file(folder_ / "log")};

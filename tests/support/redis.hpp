@@ -47,7 +47,7 @@ class RedisServer {
   void signal(int number) const { process_->signal(number); }
   void kill() { process_.reset(); }
   /// Kills the server if it runs, and starts it with no keys unless it has saved some.
-  void restart();
+  void restart(const std::string& more_config = {});
 
  private:
   RedisOptions options_;

@@ -9,5 +9,5 @@ endforeach()
 
 holdfast_driver(holdfast_locks REDIS MODULES hiredis openssl HEADER asio.hpp SOURCES
   entry.cpp layout.cpp network.cpp node.cpp protocol.cpp replies.cpp router.cpp script.cpp
-  settings.cpp redis_store.cpp tickets.cpp)
+  settings.cpp redis_store.cpp tickets.cpp tls.cpp)
 target_include_directories(holdfast_locks PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -7,13 +7,15 @@
 local call, try_call, match = redis.call, redis.pcall, string.match
 
 local own_keys = ARGV[1]  -- what the names of holdfast's own keys in this slot start with
-local sharded = ARGV[2] == '1'
+local sharded = match(ARGV[2], 's')   -- a cluster that has SPUBLISH
+local anywhere = match(ARGV[2], 'a')  -- Redisson may subscribe where this node cannot see it
 
 -- The operation at hand. `kind` is write, read or permits:N, and `stem` is Redisson's {NAME}.
 local name, kind, owner, lease, stem, about
 
 local WAITER_MS = 2000   -- how long a place in a queue outlives its waiter
 local GUEST_MS = 20      -- the head start of a Redisson waiter
+local TURN_MS = 250      -- how often a Redisson waiter that cannot be seen gets one
 local GONE_MS = 120000   -- longer than TCP keeps sending for a closed socket
 local FEW = 64           -- more holders than this are not inspected on every operation
 
@@ -143,17 +145,25 @@ end
 -- 1 wakes all Redisson waiters that are asleep, and 0 is kept for one that is about to be.
 local function publish(command)
   local heard = call(command, 'redisson_rwlock:' .. stem, '1')
-  if heard > 0 then call(command, 'redisson_rwlock:' .. stem, '0') end
+  if heard > 0 or anywhere then call(command, 'redisson_rwlock:' .. stem, '0') end
   return heard + call(command, 'redisson_lock__channel:' .. stem, '0')
+end
+
+local function let_guests_in()
+  call('SET', own_keys .. 'guest:' .. name, '', 'PX', GUEST_MS)
+end
+
+local function let_unseen_guests_in()
+  if anywhere and call('SET', own_keys .. 'turn:' .. name, '', 'PX', TURN_MS, 'NX') then
+    let_guests_in()
+  end
 end
 
 -- On a cluster PUBLISH goes to every node, so it is kept for those who listen in no other way.
 local function tell_guests()
   local heard = publish(sharded and 'SPUBLISH' or 'PUBLISH')
-  if sharded and guests_on('NUMSUB') then heard = publish('PUBLISH') end
-  if heard > 0 and guests_wait() then
-    call('SET', own_keys .. 'guest:' .. name, '', 'PX', GUEST_MS)
-  end
+  if sharded and (anywhere or guests_on('NUMSUB')) then heard = heard + publish('PUBLISH') end
+  if heard > 0 and guests_wait() then let_guests_in() end
 end
 
 local function share(mode, record, ms)
@@ -194,11 +204,13 @@ local function take(queues)
   if foreign then call('DEL', guest) end
 
   local free = fits(kind, mode, count)
-  if free and queues and not mode then
-    pause = call('PTTL', guest)
-    free, foreign = pause < 0, pause >= 0
-  elseif free and queues and mode == 'read' and not foreign then
-    free = not guests_wait()
+  if free and queues and not foreign then
+    local head_start = call('PTTL', guest)
+    if head_start >= 0 then
+      free, pause, foreign = false, head_start, true
+    elseif mode == 'read' then
+      free = not guests_wait()
+    end
   end
   if free then
     mode, count = admit(queue, mode, count)
@@ -254,6 +266,7 @@ local function drop()
   if kind == 'write' and try_call('HDEL', name, owner .. ':write') == 1 then
     call('DEL', name)
     tell_guests()
+    let_unseen_guests_in()
     wake_next(nil, 0)
     return 1
   end
@@ -267,6 +280,7 @@ local function drop()
   end
   local mode, count, _, foreign = survey()
   if listed and not mode then tell_guests() end
+  if listed and kind == 'read' then let_unseen_guests_in() end
   -- Behind Redisson, the next waiter has to start listening for its release.
   if foreign then wake_next(nil, 0) else wake_next(mode, count) end
   return listed and live and 1 or 0

@@ -8,6 +8,7 @@
 
 // A program that brings another version of Asio must not share symbols with this one.
 #define asio holdfast_asio  // NOLINT(readability-identifier-naming)
+#include <asio/executor_work_guard.hpp>
 #include <asio/io_context.hpp>
 #include <asio/ip/tcp.hpp>
 #include <asio/post.hpp>
@@ -17,38 +18,14 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 
-#include <holdfast/errors.hpp>
-
 #include "core/process.hpp"
-#include "core/text.hpp"
+#include "locks/stores/redis/tls.hpp"
 
 namespace holdfast::locks::redis {
 namespace {
 
 using namespace std::chrono_literals;
 using asio::ip::tcp;
-
-asio::ssl::context make_tls_context(const Settings& settings) {
-  const core::TlsFiles& files = *settings.tls;
-  asio::ssl::context context{asio::ssl::context::tls_client};
-  SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
-  context.set_verify_mode(asio::ssl::verify_peer);
-  // Without this, OpenSSL asks for the passphrase of a key on the terminal.
-  context.set_password_callback([](std::size_t, auto) { return std::string{}; });
-  std::string_view wanted = "?ca_file= must hold certificates in PEM format";
-  try {
-    files.ca_file.empty() ? context.set_default_verify_paths()
-                          : context.load_verify_file(files.ca_file);
-    if (files.cert_file.empty()) return context;
-    wanted = "?cert_file= must hold a certificate in PEM format";
-    context.use_certificate_chain_file(files.cert_file);
-    wanted = "?key_file= must hold the certificate's key in PEM format, with no passphrase";
-    context.use_private_key_file(files.key_file, asio::ssl::context::pem);
-  } catch (const std::system_error& error) {
-    throw ConfigError{fmt::format("{}: {} ({})", settings.display, wanted, error.code().message())};
-  }
-  return context;
-}
 
 }  // namespace
 
@@ -83,6 +60,8 @@ struct Loop::State {
   Hooks hooks;
   std::optional<asio::ssl::context> tls;
   asio::io_context io;
+  // While another thread moves the timer, there may be nothing else to wait for.
+  asio::executor_work_guard<asio::io_context::executor_type> work{io.get_executor()};
   asio::steady_timer timer{io};
   core::TimePoint next_tick = core::never;
   std::size_t lookups = 0;
@@ -91,7 +70,7 @@ struct Loop::State {
 
 Loop::Loop(const Settings& settings, std::mutex& mutex, Hooks hooks)
     : state_{std::make_unique<State>(mutex, std::move(hooks))} {
-  if (settings.tls) state_->tls = make_tls_context(settings);
+  if (settings.tls) state_->tls.emplace(make_tls_context(settings).release());
 }
 
 Loop::~Loop() = default;
@@ -123,10 +102,10 @@ class Link::State : public std::enable_shared_from_this<State> {
   State(Loop::State& loop, core::Endpoint endpoint, Events events)
       : loop_{loop}, endpoint_{std::move(endpoint)}, events_{std::move(events)} {}
 
-  void open() {
+  void open(bool secured) {
+    if (secured) expect_host(tls_.emplace(socket_, *loop_.tls).native_handle(), endpoint_.host);
     std::error_code is_a_name;
     const asio::ip::address address = asio::ip::make_address(endpoint_.host, is_a_name);
-    if (loop_.tls) prepare_tls(static_cast<bool>(is_a_name));
     if (!is_a_name) {
       addresses_.emplace_back(address, endpoint_.port);
       asio::post(loop_.io, guarded([this] { connect({}); }));
@@ -166,16 +145,12 @@ class Link::State : public std::enable_shared_from_this<State> {
     std::error_code ignored;
     socket_.close(ignored);  // NOLINT(bugprone-unused-return-value)
     resolver_.cancel();
+    patience_.cancel();
+    if (test_) test_->close();
     return std::exchange(requests_, {});
   }
 
   [[nodiscard]] core::TimePoint silent_since() const { return silent_since_; }
-
-  [[nodiscard]] Problem describe(std::string_view what) const {
-    if (!connected_ || heard_) return {std::string{what}};
-    return {
-        fmt::format("{}; check that it is a Redis port {} TLS", what, tls_ ? "with" : "without")};
-  }
 
  private:
   // Makes a completion handler that runs `step` as an event, unless the link has been closed.
@@ -197,17 +172,6 @@ class Link::State : public std::enable_shared_from_this<State> {
     return {shared_from_this(), std::move(step)};
   }
 
-  void prepare_tls(bool named) {
-    SSL* const ssl = tls_.emplace(socket_, *loop_.tls).native_handle();
-    char* const host = endpoint_.host.data();
-    if (named) {
-      SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host);
-      SSL_set1_host(ssl, host);
-    } else {
-      X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host);
-    }
-  }
-
   void connect(std::error_code last_error) {
     while (!addresses_.empty()) {
       const tcp::endpoint address = addresses_.front();
@@ -227,7 +191,6 @@ class Link::State : public std::enable_shared_from_this<State> {
   }
 
   void secure() {
-    connected_ = true;
     std::error_code ignored;                           // the first read reports a dead socket
     socket_.set_option(tcp::no_delay{true}, ignored);  // NOLINT(bugprone-unused-return-value)
     const auto begin = [this](std::error_code error) {
@@ -235,7 +198,25 @@ class Link::State : public std::enable_shared_from_this<State> {
       read();
       write();
     };
-    tls_ ? tls_->async_handshake(asio::ssl::stream_base::client, guarded(begin)) : begin({});
+    if (!tls_) return begin({});
+    tls_->async_handshake(asio::ssl::stream_base::client, guarded(begin));
+    patience_.expires_after(1s);
+    patience_.async_wait(guarded([this](std::error_code) {
+      if (SSL_get_state(tls_->native_handle()) != TLS_ST_CW_CLNT_HELLO) return;
+      test_transport(
+          {[](const Problem&) {},
+           [this](Reply) {
+             fail({"it is a Redis port without TLS; check the port, or use redis://", true});
+           }});
+    }));
+  }
+
+  // A URL with the wrong scheme is a mistake, and must not pass for an outage.
+  void test_transport(Events events) {
+    test_ = std::make_shared<State>(loop_, endpoint_, std::move(events));
+    test_->open(false);
+    test_->send(transport_test(), nullptr);
+    test_->is_test_ = true;
   }
 
   void write() {
@@ -287,12 +268,8 @@ class Link::State : public std::enable_shared_from_this<State> {
 
   void fail(std::error_code error) {
     if (error.category() == asio::error::get_ssl_category()) {
-      const long verdict = SSL_get_verify_result(tls_->native_handle());
-      if (verdict != X509_V_OK) {
-        return fail(
-            {fmt::format("its certificate is not trusted ({}); check the host and ?ca_file=",
-                         X509_verify_cert_error_string(verdict)),
-             true});
+      if (const std::optional<Problem> problem = distrust(tls_->native_handle())) {
+        return fail(*problem);
       }
       if (!heard_) {
         return fail({fmt::format("TLS failed ({}); check the port, ?cert_file= and ?key_file=",
@@ -304,7 +281,10 @@ class Link::State : public std::enable_shared_from_this<State> {
     if (const Replies last = parser_.replies(); !last.empty() && last.front().is_error()) {
       return fail(explain_login(last.front().text()));
     }
-    fail(describe(fmt::format("the connection was closed ({})", error.message())));
+    const Problem closed{fmt::format("the connection was closed ({})", error.message())};
+    if (heard_ || tls_ || is_test_) return fail(closed);
+    test_transport({[=, this](const Problem& found) { fail(found.lasting ? found : closed); },
+                    [=, this](Reply) { fail(closed); }});
   }
 
   void fail(const Problem& problem) const { events_.failed(problem); }
@@ -322,7 +302,9 @@ class Link::State : public std::enable_shared_from_this<State> {
   Parser parser_;
   std::deque<Request> requests_;
   core::TimePoint silent_since_ = core::never;
-  bool connected_ = false;
+  asio::steady_timer patience_{loop_.io};  // with a handshake that gets no answer
+  std::shared_ptr<State> test_;
+  bool is_test_ = false;
   bool heard_ = false;
   bool idle_ = false;  // open, with no write under way
   bool closed_ = false;
@@ -330,7 +312,7 @@ class Link::State : public std::enable_shared_from_this<State> {
 
 Link::Link(Loop& loop, const core::Endpoint& endpoint, Events events)
     : state_{std::make_shared<State>(*loop.state_, endpoint, std::move(events))} {
-  state_->open();
+  state_->open(loop.state_->tls.has_value());
 }
 
 Link::~Link() { state_->close(); }
@@ -344,7 +326,5 @@ void Link::abandon() {
 }
 
 core::TimePoint Link::silent_since() const { return state_->silent_since(); }
-
-Problem Link::silence() const { return state_->describe("it does not answer"); }
 
 }  // namespace holdfast::locks::redis

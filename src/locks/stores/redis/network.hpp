@@ -14,6 +14,8 @@
 
 namespace holdfast::locks::redis {
 
+inline constexpr const char* no_answer = "it does not answer";
+
 class Loop {
  public:
   struct Hooks {
@@ -63,8 +65,6 @@ class Link {
   void abandon();
   /// Since when the server has owed a reply and said nothing. `never` if it owes none.
   [[nodiscard]] core::TimePoint silent_since() const;
-  /// The problem to report when that has lasted too long.
-  [[nodiscard]] Problem silence() const;
 
  private:
   class State;

@@ -44,12 +44,7 @@ Node::Node(const Shared& shared, core::Endpoint endpoint)
     : shared_{shared}, endpoint_{std::move(endpoint)}, backoff_{new_backoff()} {}
 
 std::string Node::excuse() const {
-  std::string text = "it does not answer";
-  if (trouble_) {
-    text = trouble_->problem.text;
-  } else if (commands_) {
-    text = commands_->silence().text;
-  }
+  const std::string text = trouble_ ? trouble_->problem.text : no_answer;
   const Settings& settings = shared_.settings;
   if (settings.shape == Settings::Shape::single || endpoint_.host.empty()) {
     return fmt::format("{}: {}", settings.display, text);
@@ -71,8 +66,8 @@ void Node::tick(TimePoint now) {
   const auto timeout = ready() ? reply_timeout : core::connect_timeout;
   for (const Link* link : {commands_.get(), wakeups_.get()}) {
     if (const TimePoint since = link->silent_since(); since <= now - timeout) {
-      complain(link->silence(), since);
-      return fail(link->silence());
+      complain({no_answer}, since);
+      return fail({no_answer});
     }
   }
   if (ready() && now >= beat_at_) beat(now);

@@ -87,7 +87,7 @@ void Router::tick(TimePoint now) {
   }
   for (Node& node : nodes_) node.tick(now);
   if (round_ && now - round_->began >= core::connect_timeout + sources_.size() * ask_every) {
-    if (round_->problem.text.empty()) round_->problem = round_->links.back().silence();
+    if (round_->problem.text.empty()) round_->problem = {no_answer};
     end_round();
   }
   if (now < ask_at_) return;

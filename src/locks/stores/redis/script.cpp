@@ -41,10 +41,10 @@ void ScriptCall::add(Verb verb, Ticket ticket, const Entry& entry) {
   slot_ = entry.slot;
   ++operations_;
   add_key(entry.name);
-  if (cluster_ && !follows_ask(verb)) {
+  if (settings_.cluster() && !follows_ask(verb)) {
     // With a key that never exists, the call is refused while the slot's keys are on two nodes.
     add_key(layout_.own_keys(slot_) + "none");
-  } else if (cluster_ && entry.shared()) {
+  } else if (settings_.cluster() && entry.shared()) {
     add_key(stem + ':' + owner + ":rwlock_timeout:1");
   }
   append_word(arguments_, verb_names[static_cast<std::size_t>(verb)]);
@@ -67,7 +67,8 @@ void ScriptCall::finish(Commands& commands, std::string_view script_id, bool sha
   append_word(commands.bytes, std::to_string(key_count_));
   commands.bytes += keys_;
   append_word(commands.bytes, layout_.own_keys(slot_));
-  append_word(commands.bytes, sharded ? "1" : "0");
+  append_word(commands.bytes,
+              std::string{sharded ? "s" : ""} + (settings_.redisson_anywhere ? "a" : ""));
   commands.bytes += arguments_;
   operations_ = key_count_ = 0;
   keys_.clear();

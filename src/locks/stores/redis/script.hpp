@@ -18,7 +18,8 @@ std::chrono::milliseconds server_lease(const Terms& terms);
 /// Gathers operations of one slot into one call of the script.
 class ScriptCall {
  public:
-  ScriptCall(const Layout& layout, bool cluster) : layout_{layout}, cluster_{cluster} {}
+  ScriptCall(const Settings& settings, const Layout& layout)
+      : settings_{settings}, layout_{layout} {}
 
   void add(Verb verb, Ticket ticket, const Entry& entry);
   /// Appends the call to `commands`, and starts afresh.
@@ -27,8 +28,8 @@ class ScriptCall {
  private:
   void add_key(std::string_view key);
 
+  const Settings& settings_;
   const Layout& layout_;
-  bool cluster_;
   Slot slot_ = 0;
   std::size_t operations_ = 0;
   std::size_t key_count_ = 0;

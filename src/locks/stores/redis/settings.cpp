@@ -72,6 +72,7 @@ Settings Settings::read(core::Url url) {
   read_logins(url, settings);
   read_defences(url, settings);
 
+  settings.redisson_anywhere = url.take_bool("redisson_anywhere").value_or(false);
   settings.prefix = url.take("prefix").value_or("holdfast:");
   if (settings.cluster() && settings.prefix.find('{') != std::string::npos &&
       hash_tag(settings.prefix).empty()) {

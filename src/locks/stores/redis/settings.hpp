@@ -31,6 +31,7 @@ struct Settings {
   std::string service;  // the name by which Sentinels know the primary
   int database = 0;
   std::string prefix;
+  bool redisson_anywhere = false;
   int min_replicas = 0;
   bool allow_eviction = false;
   Duration restart_grace;

@@ -95,7 +95,7 @@ class Tickets final : Listener {
   Loop loop_;
   Shared shared_{settings_, layout_, loop_, *this};
   Router router_{shared_};
-  ScriptCall call_{layout_, settings_.cluster()};
+  ScriptCall call_{settings_, layout_};
   std::unordered_map<Ticket, Entry> entries_;
   std::vector<Ticket> in_review_;  // at least those that are unsettled
   core::TimePoint check_readers_at_{};

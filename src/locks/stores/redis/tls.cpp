@@ -1,0 +1,55 @@
+#include "locks/stores/redis/tls.hpp"
+
+#include <fmt/core.h>
+#include <openssl/err.h>
+
+#include <holdfast/errors.hpp>
+
+namespace holdfast::locks::redis {
+
+TlsContext make_tls_context(const Settings& settings) {
+  const auto require = [&](bool done, std::string_view rule) {
+    if (done) return;
+    ERR_clear_error();
+    throw ConfigError{fmt::format("{}: {}", settings.display, rule)};
+  };
+  const core::TlsFiles& files = *settings.tls;
+  TlsContext owner{SSL_CTX_new(TLS_client_method()), SSL_CTX_free};
+  SSL_CTX* const context = owner.get();
+  require(context != nullptr, "OpenSSL cannot start; check its configuration");
+  SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  // Without this, OpenSSL asks for the passphrase of a key on the terminal.
+  SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
+
+  require((files.ca_file.empty()
+               ? SSL_CTX_set_default_verify_paths(context)
+               : SSL_CTX_load_verify_locations(context, files.ca_file.c_str(), nullptr)) == 1,
+          "?ca_file= must hold certificates in PEM format");
+  if (files.cert_file.empty()) return owner;
+  require(SSL_CTX_use_certificate_chain_file(context, files.cert_file.c_str()) == 1,
+          "?cert_file= must hold a certificate in PEM format");
+  require(SSL_CTX_use_PrivateKey_file(context, files.key_file.c_str(), SSL_FILETYPE_PEM) == 1 &&
+              SSL_CTX_check_private_key(context) == 1,
+          "?key_file= must hold the certificate's key in PEM format, with no passphrase");
+  return owner;
+}
+
+void expect_host(SSL* connection, std::string host) {
+  if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(connection), host.c_str()) == 1) return;
+  SSL_ctrl(connection, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host.data());
+  SSL_set1_host(connection, host.c_str());
+}
+
+std::optional<Problem> distrust(const SSL* connection) {
+  const long verdict = SSL_get_verify_result(connection);
+  if (verdict == X509_V_OK) return std::nullopt;
+  return Problem{fmt::format("its certificate is not trusted ({}); check the host and ?ca_file=",
+                             X509_verify_cert_error_string(verdict)),
+                 true};
+}
+
+// To TLS, a handshake record of 0x0101 bytes. To Redis, which stops at a zero byte, one line.
+Commands transport_test() { return {"\x16\x03\x01\x01\x01" + std::string(0x100, 'x') + '\n', 1}; }
+
+}  // namespace holdfast::locks::redis

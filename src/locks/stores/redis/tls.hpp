@@ -1,0 +1,29 @@
+// What TLS needs beyond Asio's stream.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <openssl/ssl.h>
+
+#include "locks/stores/redis/protocol.hpp"
+
+namespace holdfast::locks::redis {
+
+using TlsContext = std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)>;
+
+/// Throws ConfigError for unusable files.
+TlsContext make_tls_context(const Settings& settings);
+
+/// Makes the handshake fail unless the certificate is for `host`, a name or an address.
+void expect_host(SSL* connection, std::string host);
+
+/// Empty unless the handshake failed over the server's certificate.
+std::optional<Problem> distrust(const SSL* connection);
+
+/// Bytes that tell the two kinds of port apart. TLS answers them with an alert, and plain Redis
+/// with an error reply. Neither says a word to the other's ordinary greeting.
+Commands transport_test();
+
+}  // namespace holdfast::locks::redis
