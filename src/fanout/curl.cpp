@@ -69,8 +69,9 @@ class Easy {
     set(CURLOPT_HEADERDATA, this);
     set(CURLOPT_WRITEFUNCTION, &receive<&Easy::add_body>);
     set(CURLOPT_WRITEDATA, this);
-    if (!options.ca_file.empty()) {
-      set(CURLOPT_CAINFO, options.ca_file.c_str());
+    if (!options.ca_file.empty()) set(CURLOPT_CAINFO, options.ca_file.c_str());
+    // With a folder of authorities beside the file, each new connection would parse the file again.
+    if (!options.ca_file.empty() || info<char*>(CURLINFO_CAINFO) != nullptr) {
       set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
     }
     if (!options.cert_file.empty()) set(CURLOPT_SSLCERT, options.cert_file.c_str());

@@ -13,7 +13,7 @@
 namespace holdfast {
 namespace {
 
-const HttpOptions& checked(const HttpOptions& options) {
+HttpOptions checked(const HttpOptions& options) {
   if (options.retries < 0 || options.max_redirects < 0) {
     throw InvalidArgument{"Http's `retries` or `max_redirects` is negative; use 0 or more"};
   }

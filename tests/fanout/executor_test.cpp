@@ -207,7 +207,7 @@ TEST(Executor, ForEachThrowsWhatItsInputThrows) {
   const auto input =
       up_to(9) | std::views::transform([](int n) { return n == 3 ? throw Boom{} : n; });
   int delivered = 0;
-  EXPECT_THROW(Executor{}.for_each(input, [](int) {}, [&](auto) { ++delivered; }), Boom);
+  EXPECT_THROW(Executor{}.for_each(input, [](int) {}, [&](const auto&) { ++delivered; }), Boom);
   EXPECT_EQ(delivered, 3);
 }
 

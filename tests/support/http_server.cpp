@@ -54,8 +54,9 @@ HttpServer::HttpServer() {
   on("/drop", drop);
   on("/fail", http_reply(500, "broken"));
   acceptor_ = std::thread{[this] {
-    for (int connection = 1; core::Descriptor accepted = accept_from(listener_); ++connection) {
-      const core::Descriptor& socket = sockets_.emplace_back(std::move(accepted));
+    for (int connection = 1;; ++connection) {
+      const core::Descriptor& socket = sockets_.emplace_back(accept_from(listener_));
+      if (!socket) return;
       threads_.emplace_back([this, &socket, connection] {
         serve(socket, connection);
         shutdown(socket.get(), SHUT_RDWR);
