@@ -5,6 +5,9 @@ add_executable(holdfast_command
   arguments.cpp
   break.cpp
   descendants.cpp
+  fanout.cpp
+  fanout_input.cpp
+  fanout_output.cpp
   interrupt.cpp
   lock_store.cpp
   ls.cpp
@@ -18,6 +21,7 @@ add_executable(holdfast_command
 set_target_properties(holdfast_command PROPERTIES OUTPUT_NAME holdfast)
 target_include_directories(holdfast_command PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(holdfast_command PRIVATE
+  holdfast::fanout
   holdfast::locks
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Flags are parsed once, and optimising CLI11 would be the longest step of the build.

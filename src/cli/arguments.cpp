@@ -134,12 +134,13 @@ void declare(CLI::App& app, BreakArguments& broken) {
   holdfast adjust --db sqlite:shop.db stock product_id=1 --column quantity --by -2 --once order-17)");
 }
 
-[[maybe_unused]] void declare(CLI::App& app, FanoutArguments& fanout) {
+void declare(CLI::App& app, FanoutArguments& fanout) {
   app.description("Make many HTTP calls at once, and stop all at the first failure");
   one_of({app.add_option("URL", fanout.urls, "What to get")->type_name(""),
           option(app, "--input", "FILE", fanout.input, as_text,
                  "A URL or a JSON request on each line; - is stdin")});
-  option(app, "-j,--jobs", "N", fanout.jobs, whole_number<int, 1>, "At most this many at once");
+  option(app, "-j,--jobs", "N", fanout.jobs, whole_number<int, 1>,
+         "At most this many at once (default: 16)");
   option(app, "--timeout", "DURATION", fanout.timeout, parse_duration,
          "For each call (default: 30s)");
   option(app, "--retries", "N", fanout.retries, whole_number<int, 0>, "For idempotent calls only");
@@ -225,6 +226,7 @@ int dispatch(std::vector<std::string> words) {
   RunArguments run;
   LsArguments ls;
   BreakArguments broken;
+  FanoutArguments fanout;
   run.command = take_command(words);
   if (!run.command.empty() && std::ranges::any_of(words, [](const auto& word) {
         return word == "-c" || word == "--command";
@@ -236,6 +238,7 @@ int dispatch(std::vector<std::string> words) {
   parser.add("run", run);
   parser.add("ls", ls);
   parser.add("break", broken);
+  parser.add("fanout", fanout);
   return parser.parse_and_execute(std::move(words));
 }
 

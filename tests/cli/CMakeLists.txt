@@ -6,3 +6,7 @@ holdfast_test_program(cli_test
 target_compile_definitions(cli_test PRIVATE HOLDFAST_COMMAND="$<TARGET_FILE:holdfast_command>")
 add_dependencies(cli_test holdfast_command)
 holdfast_test(cli cli_test)
+
+if(HOLDFAST_WITH_CURL)
+  target_sources(cli_test PRIVATE fanout_test.cpp)
+endif()

@@ -1,0 +1,205 @@
+#include "cli/fanout_input.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <holdfast/text.hpp>
+
+namespace holdfast::cli {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::size_t longest_line = std::size_t{64} << 20;
+
+std::string_view trim(std::string_view text) {
+  // Blanks, a byte order mark, a no-break space and a zero-width space.
+  for (std::size_t before = 0; text.size() != std::exchange(before, text.size());) {
+    for (const std::string_view space : {" ", "\t", "\xEF\xBB\xBF", "\xC2\xA0", "\xE2\x80\x8B"}) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
+  return text;
+}
+
+std::string take_text(Json& value, std::string_view what) {
+  if (!value.is_string()) throw InvalidArgument{fmt::format("{} must be a JSON string", what)};
+  return std::move(value.get_ref<std::string&>());
+}
+
+void read_object(const std::string& line, Request& request) {
+  Json object;
+  try {
+    object = Json::parse(line);
+  } catch (const Json::exception& error) {  // its text would show the line, secrets and all
+    const auto* const at = dynamic_cast<const Json::parse_error*>(&error);
+    throw InvalidArgument{fmt::format("malformed JSON{}; write each request on one line",
+                                      at != nullptr ? fmt::format(" at byte {}", at->byte) : "")};
+  }
+  request.url = take_text(object["url"], "\"url\"");
+  for (const auto& [name, value] : object.items()) {
+    if (name == "url" || value.is_null()) continue;
+    if (name == "method") {
+      request.method = take_text(value, "\"method\"");
+    } else if (name == "body") {
+      request.body = take_text(value, "\"body\"");
+    } else if (name != "headers") {
+      throw InvalidArgument{fmt::format("unknown key '{}'; use url, method, headers and body",
+                                        printable(name.substr(0, 100)))};
+    } else if (!value.is_object()) {
+      throw InvalidArgument{R"("headers" must be an object, such as {"Accept": "text/csv"})"};
+    } else {
+      for (const auto& [header, text] : value.items()) {
+        request.headers.emplace_back(header, take_text(text, "a header's value"));
+      }
+    }
+  }
+}
+
+Entry make_entry(std::string text, std::string place) {
+  Entry entry{{}, std::move(place), {}};
+  try {
+    if (!entry.place.empty() && text.starts_with('{')) {
+      read_object(text, entry.request);
+    } else if (!entry.place.empty() && text.starts_with('[')) {
+      throw InvalidArgument{
+          "found a JSON array; write one request on each line, as jq -c '.[]' does"};
+    } else {
+      entry.request.url = std::move(text);
+    }
+    validate(entry.request);
+  } catch (const InvalidArgument& error) {
+    entry.problem = error.what();
+  }
+  return entry;
+}
+
+Fields::value_type read_header(std::string_view text, const std::string& place) {
+  const std::size_t colon = text.find(':');
+  try {
+    if (colon == std::string_view::npos) throw InvalidArgument{"write a header as 'Name: value'"};
+    Fields::value_type header{trim(text.substr(0, colon)), trim(text.substr(colon + 1))};
+    validate({.url = "http://localhost", .headers = {header}});
+    return header;
+  } catch (const InvalidArgument& error) {
+    throw InvalidArgument{fmt::format("{}: {}", place, error.what())};
+  }
+}
+
+}  // namespace
+
+Lines::Lines(const std::string& path)
+    : name_{path == "-" ? "stdin" : printable(path)},
+      file_{path == "-" ? STDIN_FILENO : open(path.c_str(), O_RDONLY | O_CLOEXEC)} {
+  struct stat status{};
+  if (file_ < 0 || fstat(file_, &status) != 0) fail();
+  if (S_ISREG(status.st_mode)) origin_ = lseek(file_, 0, SEEK_CUR);
+}
+
+Lines::~Lines() {
+  if (file_ != STDIN_FILENO) close(file_);
+}
+
+void Lines::fail() const {
+  throw ConfigError{
+      fmt::format("cannot read {}: {}", name_, std::generic_category().message(errno))};
+}
+
+std::string Lines::place() const { return fmt::format("{}, line {}", name_, number_); }
+
+void Lines::rewind() {
+  if (lseek(file_, origin_, SEEK_SET) < 0) fail();
+  buffer_.clear();
+  start_ = scanned_ = number_ = 0;
+  after_carriage_return_ = at_end_ = false;
+}
+
+bool Lines::fill() {
+  pollfd polled{file_, POLLIN, 0};
+  if (poll(&polled, 1, 20) <= 0) return false;
+  std::array<char, 65536> piece;
+  const ssize_t count = read(file_, piece.data(), piece.size());
+  if (count < 0) fail();
+  buffer_.erase(0, start_);
+  scanned_ -= std::exchange(start_, 0);
+  buffer_.append(piece.data(), static_cast<std::size_t>(count));
+  at_end_ = count == 0;
+  if (at_end_) buffer_ += '\n';
+  return true;
+}
+
+std::optional<std::string> Lines::next() {
+  while (!ended()) {
+    const std::size_t end = buffer_.find_first_of(std::string_view{"\r\n\0", 3}, scanned_);
+    if (end == std::string::npos) {
+      scanned_ = buffer_.size();
+      if (scanned_ - start_ > longest_line) {
+        throw InvalidArgument{fmt::format("{}, line {}: longer than 64 MiB", name_, number_ + 1)};
+      }
+      if (!fill()) break;
+      continue;
+    }
+    if (buffer_[end] == '\0') {
+      throw InvalidArgument{
+          fmt::format("{}, line {}: not UTF-8 text; save it as UTF-8", name_, number_ + 1)};
+    }
+    const std::string_view line = std::string_view{buffer_}.substr(start_, end - start_);
+    start_ = scanned_ = end + 1;
+    if (!after_carriage_return_ || !line.empty() || buffer_[end] != '\n') ++number_;
+    after_carriage_return_ = buffer_[end] == '\r';
+    const std::string_view text = trim(line);
+    if (!text.empty() && !text.starts_with('#')) return std::string{text};
+  }
+  return std::nullopt;
+}
+
+Entries::Entries(const FanoutArguments& arguments) : urls_{arguments.urls} {
+  if (arguments.input) {
+    if (*arguments.input == "-" && std::ranges::count(arguments.headers, "@-") > 0) {
+      throw InvalidArgument{"stdin can hold the headers or the input, but not both"};
+    }
+    lines_.emplace(*arguments.input);
+  } else if (urls_.empty()) {
+    throw InvalidArgument{"give some URLs, or --input FILE; see holdfast fanout --help"};
+  }
+}
+
+std::optional<Entry> Entries::next() {
+  if (ended()) return std::nullopt;
+  if (!lines_) return make_entry(urls_[next_url_++], {});
+  std::optional<std::string> line = lines_->next();
+  if (!line) return std::nullopt;
+  return make_entry(std::move(*line), lines_->place());
+}
+
+void Entries::rewind() {
+  next_url_ = 0;
+  if (lines_) lines_->rewind();
+}
+
+Fields read_headers(const std::vector<std::string>& words) {
+  Fields headers;
+  for (const std::string& word : words) {
+    if (!word.starts_with('@')) {
+      headers.push_back(read_header(word, "--header"));
+      continue;
+    }
+    for (Lines lines{word.substr(1)}; !lines.ended();) {
+      if (const auto line = lines.next()) headers.push_back(read_header(*line, lines.place()));
+    }
+  }
+  return headers;
+}
+
+}  // namespace holdfast::cli

@@ -1,0 +1,167 @@
+#include "cli/fanout_output.hpp"
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include <holdfast/text.hpp>
+
+#include "cli/report.hpp"
+
+namespace holdfast::cli {
+namespace {
+
+using Json = nlohmann::json;
+
+// JSON lets DEL and the C1 controls stand in a string, but a terminal may obey them.
+std::string escape_controls(std::string_view json) {
+  std::string safe;
+  safe.reserve(json.size());
+  for (const char c : json) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool is_c1 = byte >= 0x80 && byte < 0xa0 && safe.ends_with('\xc2');
+    if (is_c1) safe.pop_back();
+    if (is_c1 || byte == 0x7f) {
+      safe += fmt::format("\\u{:04x}", byte);
+    } else {
+      safe += c;
+    }
+  }
+  return safe;
+}
+
+std::string json_text(const std::string& text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string base64(std::string_view bytes) {
+  constexpr std::string_view digits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); at += 3) {
+    const std::string_view group = bytes.substr(at, 3);
+    unsigned bits = 0;
+    for (std::size_t i = 0; i < group.size(); ++i) {
+      bits |= unsigned{static_cast<unsigned char>(group[i])} << (16 - 8 * i);
+    }
+    for (std::size_t i = 0; i < 4; ++i) {
+      text += i <= group.size() ? digits[(bits >> (18 - 6 * i)) & 63U] : '=';
+    }
+  }
+  return text;
+}
+
+std::string body_member(const std::string& body) {
+  try {
+    return R"(,"body":)" + Json(body).dump();
+  } catch (const Json::type_error&) {
+    return R"(,"body_base64":")" + base64(body) + '"';
+  }
+}
+
+void check_spool(bool succeeded) {
+  if (!succeeded) {
+    throw Error{"--merge cannot use its temporary file: " + std::generic_category().message(errno)};
+  }
+}
+
+}  // namespace
+
+std::string without_password(std::string url) {
+  const std::size_t slashes = url.find("://");
+  const std::size_t start = slashes == std::string::npos ? 0 : slashes + 3;
+  const std::size_t colon = url.find(':', start);
+  const std::size_t end = url.find_first_of("/?#", start);
+  if (colon >= end || url[start] == '[') return url;
+  // What follows the colon is a port, or else a password that may hold an unescaped `/`.
+  const bool is_port = url.find_first_not_of("0123456789", colon + 1) == end;
+  const std::size_t at = url.rfind('@', url.find('@', colon) < end ? end : std::string::npos);
+  if (is_port || at == std::string::npos || at < colon) return url;
+  return url.replace(colon + 1, at - colon - 1, "***");
+}
+
+std::string json_line(const std::string& url, ItemState state, const Response* response,
+                      const std::string& error) {
+  std::string line = fmt::format(R"({{"url":{},"outcome":"{}","status":{})",
+                                 json_text(without_password(url)), to_string(state),
+                                 response != nullptr ? std::to_string(response->status) : "null");
+  if (response != nullptr) line += body_member(response->body);
+  if (!error.empty()) line += R"(,"error":)" + json_text(error);
+  return escape_controls(line += "}\n");
+}
+
+// The text is kept, because parsing and printing would round long numbers.
+std::string array_elements(const Response& response) {
+  constexpr std::string_view space = " \t\r\n";
+  std::string_view body = response.body;
+  if (body.starts_with("\xEF\xBB\xBF")) body.remove_prefix(3);
+  const std::size_t open = body.find_first_not_of(space);
+  if (body.find('\0') != std::string_view::npos || !Json::accept(body) || body[open] != '[') {
+    const std::string url = without_password(response.url);
+    throw Error{fmt::format("the body from '{}' is not a JSON array, which --merge needs",
+                            printable(url.substr(0, url.find('?'))))};
+  }
+  const std::size_t first = body.find_first_not_of(space, open + 1);
+  const std::size_t last = body.find_last_not_of(space, body.rfind(']') - 1);
+  return last == open ? "" : escape_controls(body.substr(first, last + 1 - first));
+}
+
+Merger::Merger() : file_{std::tmpfile(), std::fclose} { check_spool(file_ != nullptr); }
+
+void Merger::add(std::string_view elements) {
+  if (elements.empty()) return;
+  if (!std::exchange(empty_, false)) check_spool(std::fputc(',', file_.get()) != EOF);
+  check_spool(std::fwrite(elements.data(), elements.size(), 1, file_.get()) == 1);
+}
+
+void Merger::print_all() {
+  check_spool(std::fseek(file_.get(), 0, SEEK_SET) == 0);
+  print("[");
+  std::array<char, 65536> piece;
+  for (std::size_t count = piece.size(); count == piece.size();) {
+    count = std::fread(piece.data(), 1, piece.size(), file_.get());
+    print({piece.data(), count});
+  }
+  check_spool(std::ferror(file_.get()) == 0);
+  print("]\n");
+}
+
+Progress::Progress(std::optional<std::size_t> total)
+    : total_{total},
+      wanted_{isatty(STDERR_FILENO) != 0},
+      data_on_terminal_{isatty(STDOUT_FILENO) != 0} {
+  show();
+}
+
+void Progress::count(ItemState state) {
+  if (state == ItemState::not_started) return;
+  ++done_;
+  if (state == ItemState::failed) ++failed_;
+  show();
+}
+
+void Progress::show() {
+  if (!wanted_) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (shown_ && now - drawn_ < std::chrono::milliseconds{50}) return;
+  const std::string line = fmt::format("\r{}{} done, {} failed\x1b[K", done_,
+                                       total_ ? fmt::format(" of {}", *total_) : "", failed_);
+  (void)std::fputs(line.c_str(), stderr);
+  shown_ = true;
+  drawn_ = now;
+}
+
+void Progress::hide() {
+  if (std::exchange(shown_, false)) (void)std::fputs("\r\x1b[K", stderr);
+}
+
+void Progress::hide_for_data() {
+  if (data_on_terminal_) hide();
+}
+
+}  // namespace holdfast::cli
