@@ -28,6 +28,8 @@ struct TableOptions {
   std::string fence{};                  ///< a BIGINT column for fencing tokens
   std::optional<std::string> schema{};  ///< when set, a dot in the table's name is just a dot
   bool no_triggers{};  ///< vouches that there are none, where MySQL hides them from this user
+  Duration timeout{default_row_timeout};  ///< for opening the table
+  StopToken stop{};
 };
 
 enum class Strategy {

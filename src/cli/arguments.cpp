@@ -115,7 +115,7 @@ void declare(CLI::App& app, BreakArguments& broken) {
   app.footer("Example:\n  holdfast break --pool documents 42");
 }
 
-[[maybe_unused]] void declare(CLI::App& app, AdjustArguments& adjust) {
+void declare(CLI::App& app, AdjustArguments& adjust) {
   constexpr auto number = whole_number<std::int64_t>;
   app.description("Add to a number in a versioned SQL row, within bounds");
   option(app, "TABLE", "", adjust.table, as_text, "The table")->required();
@@ -226,6 +226,7 @@ int dispatch(std::vector<std::string> words) {
   RunArguments run;
   LsArguments ls;
   BreakArguments broken;
+  AdjustArguments adjust;
   FanoutArguments fanout;
   run.command = take_command(words);
   if (!run.command.empty() && std::ranges::any_of(words, [](const auto& word) {
@@ -238,6 +239,7 @@ int dispatch(std::vector<std::string> words) {
   parser.add("run", run);
   parser.add("ls", ls);
   parser.add("break", broken);
+  parser.add("adjust", adjust);
   parser.add("fanout", fanout);
   return parser.parse_and_execute(std::move(words));
 }

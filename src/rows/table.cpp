@@ -35,11 +35,12 @@ std::shared_ptr<TableState> TableState::open(const std::shared_ptr<DatabaseState
                                              std::string_view name, const TableOptions& options) {
   const sql::TableName parts = split_name(name, options.schema);
   const sql::Driver& driver = database->pool.driver();
-  std::optional<sql::Schema> schema = rows::Call{
-      *database, QueryOptions{}}.run([&](sql::Session& session) {
-    return driver.describe(
-        [&](std::string_view sql, sql::Values values) { return session.read(sql, values); }, parts);
-  });
+  std::optional<sql::Schema> schema =
+      rows::Call{*database, options}.run([&](sql::Session& session) {
+        return driver.describe(
+            [&](std::string_view sql, sql::Values values) { return session.read(sql, values); },
+            parts);
+      });
   if (!schema) {
     const sql::Dialect& dialect = driver.dialect();
     throw ConfigError{fmt::format(

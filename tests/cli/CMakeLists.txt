@@ -1,8 +1,9 @@
 holdfast_test_program(cli_test
   SOURCES
+    adjust_test.cpp
     run_test.cpp
     terminal_test.cpp
-  LIBRARIES holdfast::locks)
+  LIBRARIES holdfast::locks holdfast::rows)
 target_compile_definitions(cli_test PRIVATE HOLDFAST_COMMAND="$<TARGET_FILE:holdfast_command>")
 add_dependencies(cli_test holdfast_command)
 holdfast_test(cli cli_test)

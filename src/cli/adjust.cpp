@@ -1,0 +1,86 @@
+#include <csignal>
+#include <cstdlib>
+
+#include <fmt/core.h>
+
+#include <holdfast/rows.hpp>
+
+#include "cli/arguments.hpp"
+#include "cli/interrupt.hpp"
+#include "cli/report.hpp"
+#include "core/text.hpp"
+
+namespace holdfast::cli {
+namespace {
+
+std::string database_url(const AdjustArguments& arguments) {
+  const char* const inherited = std::getenv("HOLDFAST_DB");
+  std::string url = arguments.db.value_or(inherited != nullptr ? inherited : "");
+  if (url.empty()) throw InvalidArgument{"no database; give --db URL, or set HOLDFAST_DB"};
+  return url;
+}
+
+std::optional<std::int64_t> fence_token(const AdjustArguments& arguments) {
+  if (!arguments.fence_column) return std::nullopt;
+  if (arguments.fence_column->empty()) throw InvalidArgument{"--fence-column needs a name"};
+  const char* const text = std::getenv("HOLDFAST_FENCE");
+  const auto token = core::parse_number<std::int64_t>(core::trim(text != nullptr ? text : ""));
+  if (token.value_or(0) <= 0) {
+    throw InvalidArgument{
+        "--fence-column needs a token in HOLDFAST_FENCE; run this under `holdfast run`"};
+  }
+  return token;
+}
+
+}  // namespace
+
+int execute(const AdjustArguments& arguments) {
+  const Interrupt interrupt;
+  const Duration timeout = arguments.timeout.value_or(default_row_timeout);
+  const auto left = [timeout, start = std::chrono::steady_clock::now()] {
+    // Whole milliseconds read better in a message.
+    return std::chrono::ceil<std::chrono::milliseconds>(timeout.chrono() -
+                                                        (std::chrono::steady_clock::now() - start));
+  };
+
+  TableOptions shape{.fence = arguments.fence_column.value_or(""),
+                     .timeout = timeout,
+                     .stop = interrupt.stop_token()};
+  if (arguments.version_column) shape.version = *arguments.version_column;
+  std::vector<Value> key;
+  for (const std::string& part : arguments.key) {
+    const auto [column, value] = core::split_once(part, '=');
+    if (column.empty() || column.size() == part.size()) {
+      throw InvalidArgument{
+          fmt::format("{} is no key; write KEY_COLUMN=VALUE, such as id=1", core::quote(part))};
+    }
+    shape.key.emplace_back(column);
+    key.emplace_back(value);
+  }
+  const std::optional<std::int64_t> fence = fence_token(arguments);
+
+  const Database db{database_url(arguments)};
+  const Table table = db.table(arguments.table, shape);
+  if (arguments.once) db.create_journal({.timeout = left(), .stop = interrupt.stop_token()});
+  const Updated done = table.adjust(RowKey{key}, arguments.column, arguments.by,
+                                    {.min = arguments.min.value_or(0),
+                                     .max = arguments.max,
+                                     .timeout = left(),
+                                     .once = arguments.once,
+                                     .stop = interrupt.stop_token(),
+                                     .fence = fence});
+
+  // From here on, no status may suggest that nothing was written.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  try {
+    const std::optional<std::int64_t> value = done.row[arguments.column].to<std::int64_t>();
+    print(fmt::format("{{\"value\":{},\"version\":{},\"attempts\":{},\"replayed\":{}}}\n",
+                      value ? std::to_string(*value) : "null", done.row.version(), done.attempts,
+                      done.replayed));
+  } catch (const Error& error) {
+    throw OutcomeUnknown{fmt::format("the change is committed, but: {}", error.what())};
+  }
+  return 0;
+}
+
+}  // namespace holdfast::cli
