@@ -25,3 +25,7 @@ target_sources(holdfast-bench PRIVATE locks.cpp locks_embedded.cpp)
 target_link_libraries(holdfast-bench PRIVATE holdfast::locks TBB::tbb)
 target_compile_definitions(holdfast-bench PRIVATE HOLDFAST_COMMAND="$<TARGET_FILE:holdfast_command>")
 add_dependencies(holdfast-bench holdfast_command)
+
+pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
+target_sources(holdfast-bench PRIVATE redis.cpp)
+target_link_libraries(holdfast-bench PRIVATE PkgConfig::HIREDIS)

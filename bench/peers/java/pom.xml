@@ -17,6 +17,11 @@
       <artifactId>slf4j-nop</artifactId>
       <version>2.0.16</version>
     </dependency>
+    <dependency>
+      <groupId>org.redisson</groupId>
+      <artifactId>redisson</artifactId>
+      <version>4.7.0</version>
+    </dependency>
   </dependencies>
 
   <build>
