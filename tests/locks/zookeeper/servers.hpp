@@ -54,10 +54,10 @@ class ZooKeeperTest : public testing::Test {
   ZooKeeper& server = one_node().servers;
   RawSession& raw = one_node().raw;
   const std::string url = server.url();
-  const std::string pool = "pool" + std::to_string(++pools_);
+  const std::string pool = "pool" + std::to_string(++pools_made);
 
  private:
-  static inline int pools_ = 0;
+  static inline int pools_made = 0;
 };
 
 }  // namespace holdfast::test

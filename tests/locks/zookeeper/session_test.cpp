@@ -117,7 +117,7 @@ TEST_F(ZooKeeperSession, RepliesLostAtRandomBreakNoExclusionAndLeaveNoOrphan) {
 TEST_F(ZooKeeperSession, ItCanEndWithRequestsInFlight) {
   for (int i = 0; i < 20; ++i) {
     std::optional<Client> client{std::in_place, url_through(relay), pool};
-    auto work = std::async(std::launch::async, [own = Pool{*client}] {
+    auto work = std::async(std::launch::async, [own = client->locks.pool(pool)] {
       for (int key = 0;; ++key) own.acquire(key).release();
     });
     std::this_thread::sleep_for(i * 500us);
@@ -219,8 +219,8 @@ TEST_F(ZooKeeperSession, OnlyTheSameIdentityCanChangeGuardedLocks) {
   EXPECT_EQ(raw.ask({Op::Type::remove, "/guarded/locks/" + pool + "/k/" + node}).code,
             Code::denied);
 
-  for (const std::string login : {"", "shop:wr0ng@"}) {
-    const Client stranger{"zk://" + login + address, pool};
+  for (const char* start : {"zk://", "zk://shop:wr0ng@"}) {
+    const Client stranger{start + address, pool};
     EXPECT_THAT(stranger.list(), SizeIs(1));
     EXPECT_ERROR(stranger.force_release("k"), ConfigError, "denies access");
     EXPECT_ERROR(stranger.acquire("k"), ConfigError, "check the user");
