@@ -96,7 +96,11 @@ void Tickets::send_batch(Batch batch) {
     on_batch(members, reply);
   });
   for (const auto& [ticket, write] : batch.members) {
-    if (write == Write::join) list(ticket, entries_.at(ticket));
+    if (write != Write::join) continue;
+    // The first node of a new folder needs no listing.
+    Entry& entry = entries_.at(ticket);
+    entry.stale = true;
+    if (entry.missing == Missing::nothing) list(ticket, entry);
   }
 }
 
@@ -146,6 +150,8 @@ void Tickets::on_join(Ticket ticket, Entry& entry, const Reply& reply, std::stri
     entry.number = reply.czxid;
     entry.missing = Missing::nothing;
     entry.confirmed = true;
+    entry.in_front = node && node->sequence == 0;
+    if (entry.in_front) entry.stale = false;
     return;
   }
   if (reply.code == Code::no_node && !(entry.barred && entry.missing == Missing::ancestors)) {
