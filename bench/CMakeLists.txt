@@ -13,8 +13,9 @@ target_compile_definitions(holdfast-bench PRIVATE
   PEERS_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/peers" PEERS_BUILD="${CMAKE_CURRENT_BINARY_DIR}/peers")
 target_link_libraries(holdfast-bench PRIVATE holdfast_test_support nlohmann_json::nlohmann_json)
 
-target_sources(holdfast-bench PRIVATE fanout.cpp)
-target_link_libraries(holdfast-bench PRIVATE holdfast::fanout)
+pkg_check_modules(LIBCURL REQUIRED IMPORTED_TARGET libcurl)
+target_sources(holdfast-bench PRIVATE fanout.cpp fanout_libcurl.cpp)
+target_link_libraries(holdfast-bench PRIVATE holdfast::fanout PkgConfig::LIBCURL)
 
 pkg_check_modules(SQL_CLIENTS REQUIRED IMPORTED_TARGET libmariadb libpq)
 target_sources(holdfast-bench PRIVATE rows.cpp peers/sql_client.cpp)

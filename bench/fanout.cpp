@@ -1,13 +1,18 @@
 // Fan-out beside Go's errgroup and a Java thread pool.
+#include <array>
+#include <fstream>
+#include <future>
 #include <memory>
-#include <numeric>
 #include <stdexcept>
 
 #include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 
 #include <holdfast/http.hpp>
 
 #include "harness/workload.hpp"
+#include "support/http_server.hpp"
 #include "support/nginx.hpp"
 
 namespace holdfast::bench {
@@ -19,34 +24,89 @@ void require(bool condition, const char* failure) {
   if (!condition) throw std::runtime_error{failure};
 }
 
-const Driver http_driver{
-    "http", [](const Setting& setting) {
-      return [&setting, http = std::make_shared<Http>()](int /*thread*/) {
-        const std::vector<Request> requests(static_cast<std::size_t>(setting.number("items")),
-                                            {.url = setting.text("url")});
-        return [http, requests, limit = setting.number("limit"),
-                bytes = setting.number("bytes")](Lap&) {
+OperationMaker http_driver(const Setting& setting) {
+  return [&setting, http = std::make_shared<Http>()](int /*thread*/) {
+    const std::vector<Request> requests(static_cast<std::size_t>(setting.number("items")),
+                                        {.url = setting.text("url")});
+    return
+        [http, requests, limit = setting.number("limit"), bytes = setting.number("bytes")](Lap&) {
           const std::vector<Response> responses = http->fan_out(requests, {.limit = limit});
           require(responses.size() == requests.size(), "a response is missing");
           for (const Response& response : responses) {
             require(std::ssize(response.body) == bytes, "a body is wrong");
           }
         };
-      };
-    }};
+  };
+}
 
-const Driver tasks_driver{
-    "tasks", [](const Setting& setting) {
-      return [&setting, workers = std::make_shared<Executor>()](int /*thread*/) {
-        return [workers, items = setting.number("items"), limit = setting.number("limit")](Lap&) {
-          const auto task = [](int item) { return spin(1us), 2 * item; };
-          const auto results = workers->fan_out(std::views::iota(0, items), task, {.limit = limit});
-          require(std::ssize(results) == items, "a result is missing");
-          for (int item = 0; const int result : results)
-            require(result == 2 * item++, "a result is wrong");
-        };
-      };
-    }};
+OperationMaker tasks_driver(const Setting& setting) {
+  return [&setting, workers = std::make_shared<Executor>()](int /*thread*/) {
+    return [workers, items = setting.number("items"), limit = setting.number("limit")](Lap&) {
+      const auto task = [](int item) { return spin(1us), 2 * item; };
+      const auto results = workers->fan_out(std::views::iota(0, items), task, {.limit = limit});
+      require(std::ssize(results) == items, "a result is missing");
+      for (int item = 0; const int result : results)
+        require(result == 2 * item++, "a result is wrong");
+    };
+  };
+}
+
+// Reads a request from each of `count` connections, fails the last, and waits for the client to
+// close the others. The latency starts with the failure.
+void fail_one(const core::Descriptor& listener, int count, Lap& lap) {
+  std::vector<core::Descriptor> sockets(static_cast<std::size_t>(count));
+  std::array<char, 4096> buffer{};
+  for (core::Descriptor& socket : sockets) {
+    socket = test::accept_from(listener);
+    const linger reset{1, 0};  // or closed connections would use up the ports
+    setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    require(recv(socket.get(), buffer.data(), buffer.size(), 0) > 0, "a request is missing");
+  }
+  lap.restart();
+  test::send_all(sockets.back(), test::http_reply(500, "", "Connection: close\r\n"));
+  for (const core::Descriptor& socket : sockets) {
+    require(recv(socket.get(), buffer.data(), buffer.size(), 0) == 0, "a socket stayed open");
+  }
+}
+
+OperationMaker failure_driver(const Setting& /*setting*/) {
+  return [](int /*thread*/) {
+    const std::uint16_t port = test::free_port();
+    return [http = std::make_shared<Http>(),
+            listener = std::make_shared<core::Descriptor>(test::listen_on(port)),
+            urls = std::vector(64, fmt::format("http://127.0.0.1:{}/", port))](Lap& lap) {
+      auto server = std::async(std::launch::async, [&] { fail_one(*listener, 64, lap); });
+      try {
+        (void)http->fan_out(urls);
+        require(false, "the failure was not thrown");
+      } catch (const HttpError&) {
+        server.get();
+      }
+    };
+  };
+}
+
+OperationMaker command_driver(const Setting& setting) {
+  return [&setting](int /*thread*/) {
+    const auto folder = std::make_shared<test::TempDir>();
+    std::ofstream urls{*folder / "urls"};
+    for (int i = setting.number("items"); i > 0; --i)
+      urls << setting.text("url") << '?' << i << '\n';
+    return [&setting, folder](Lap& lap) {
+      constexpr const char* line = R"("$0" fanout -j 64 --input "$1" | grep -c '"outcome":"ok"')";
+      const test::Finished counted =
+          test::Process{{"sh", "-c", line, HOLDFAST_COMMAND, *folder / "urls"}}.finish(10min);
+      require(counted.out == setting.text("items") + "\n", "a call failed");
+      rusage usage{};
+      getrusage(RUSAGE_CHILDREN, &usage);
+      lap.note("peak_MiB", static_cast<double>(usage.ru_maxrss) / 1024);
+    };
+  };
+}
+
+const std::array drivers{Driver{"http", http_driver}, Driver{"tasks", tasks_driver},
+                         Driver{"failure", failure_driver},
+                         Driver{"fanout-command", command_driver}};
 
 Stage serve(int bytes) {
   const auto nginx = std::make_shared<test::Nginx>();
@@ -65,7 +125,8 @@ Workload calls(std::string id, int items, int limit, int bytes, std::vector<Targ
           .stage = [bytes] { return serve(bytes); },
           .contenders = {{"holdfast", Language::cpp, "http"},
                          {"Java HttpClient", Language::java, "HttpPool"},
-                         {"Go errgroup", Language::go, "errgroup-http"}},
+                         {"Go errgroup", Language::go, "errgroup-http"},
+                         {"bare libcurl", Language::cpp, "libcurl"}},
           .targets = std::move(targets),
           .units = static_cast<double>(items)};
 }
@@ -80,6 +141,17 @@ Workload tasks(int items, int limit) {
           .units = static_cast<double>(items)};
 }
 
+Workload urls(int items) {
+  return {.id = fmt::format("urls-{}", items),
+          .title = fmt::format("{} URLs through holdfast fanout, limit 64", items),
+          .arguments = sizes(items, 64),
+          .stage = [] { return serve(200); },
+          .contenders = {{"holdfast", Language::cpp, "fanout-command"}},
+          .targets = {Target::at_most("peak_MiB", 64)},
+          .units = static_cast<double>(items),
+          .once = true};
+}
+
 const std::vector<Target> http_targets{Target::times(4, {"Java HttpClient"}),
                                        Target::times(1.3, {"Go errgroup"})};
 
@@ -87,6 +159,12 @@ const Workloads workloads{{
     calls("H1-19", 19, 5, 200, http_targets),
     calls("H1-1000", 1000, 64, 200, http_targets),
     calls("H1-10MB", 19, 5, 10'000'000, {}),
+    {.id = "H2",
+     .title = "one call fails while 63 hang: until all are closed and the call has returned",
+     .contenders = {{"holdfast", Language::cpp, "failure"}},
+     .targets = {Target::at_most("p99", 0.010)}},
+    urls(100'000),
+    urls(1'000'000),
     tasks(19, 5),
     tasks(100'000, 32),
 }};
