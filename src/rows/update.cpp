@@ -70,7 +70,7 @@ class Update {
     if (locked) session.begin();
     const Row before = change_.read(session, locked ? Lock::wait : Lock::none);
     // A function may be slow, or need a connection itself.
-    if (change_.runs_user_code() && !session.in_transaction()) session.release();
+    if (change_.runs_user_code()) session.pause();
 
     const auto write = [&](Row& after, const rows::Place::Company* company) {
       if (company != nullptr) {

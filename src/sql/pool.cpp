@@ -42,13 +42,13 @@ std::unique_ptr<Connection> Pool::take_idle() {
   return connection;
 }
 
-void Pool::give_back(std::unique_ptr<Connection> connection) {
+void Pool::give_back(std::unique_ptr<Connection> connection, bool returns) {
   if (!connection->broken() && !connection->in_transaction()) {
     const std::scoped_lock lock{mutex_};
     idle_.push_back(std::move(connection));
   }
   connection = nullptr;
-  places_.leave();
+  returns ? places_.step_out() : places_.leave();
 }
 
 void Pool::close_idle() {
@@ -59,7 +59,7 @@ void Pool::close_idle() {
 
 Result Session::run(std::string_view sql, Values values, bool commits) {
   if (limit_.wait.over()) throw Failure{Failure::Kind::interrupted, ""};
-  if (!connection_) connection_ = pool_.take(limit_.wait, std::exchange(served_, true));
+  if (!connection_) connection_ = pool_.take(limit_.wait, std::exchange(paused_, false));
   if (connection_->broken()) throw Failure{Failure::Kind::lost, "the connection was closed"};
   limit_.grace = commits ? commit_grace : other_grace;
   try {
@@ -102,7 +102,14 @@ void Session::commit() {
   begun_ = false;
 }
 
+void Session::pause() {
+  if (begun_ || !connection_) return;
+  paused_ = true;
+  pool_.give_back(std::move(connection_), true);
+}
+
 void Session::release() noexcept {
+  if (std::exchange(paused_, false)) pool_.places_.pass_on();
   if (!connection_) return;
   begun_ = false;
   try {
@@ -112,7 +119,7 @@ void Session::release() noexcept {
   } catch (const std::exception&) {
     // The pool closes the connection, which rolls back too.
   }
-  pool_.give_back(std::move(connection_));
+  pool_.give_back(std::move(connection_), false);
 }
 
 void Session::share(std::stop_token stop, core::TimePoint stay_until) {

@@ -22,7 +22,7 @@ class Pool {
   std::unique_ptr<Connection> take(const core::Wait& wait, bool returns);
   std::unique_ptr<Connection> take_idle();
   /// Closes a connection that is broken or still in a transaction.
-  void give_back(std::unique_ptr<Connection> connection);
+  void give_back(std::unique_ptr<Connection> connection, bool returns);
   void close_idle();
 
   std::unique_ptr<Driver> driver_;
@@ -41,7 +41,6 @@ class Session {
   Session& operator=(const Session&) = delete;
 
   [[nodiscard]] const Dialect& dialect() const { return pool_.driver().dialect(); }
-  [[nodiscard]] bool in_transaction() const { return begun_; }
 
   /// For a statement that is known to write nothing.
   Result read(std::string_view sql, Values values = {});
@@ -51,8 +50,10 @@ class Session {
   /// Each does nothing if there is nothing to do.
   void begin();
   void commit();
-  /// Rolls back, and gives the connection back until the next statement.
+  /// Rolls back, and gives the connection back.
   void release() noexcept;
+  /// Outside a transaction, lets others have the connection until the next statement.
+  void pause();
 
   /// From here on the session works for several callers: see Limit.
   void share(std::stop_token stop, core::TimePoint stay_until);
@@ -63,7 +64,7 @@ class Session {
   Pool& pool_;
   Limit limit_;
   std::unique_ptr<Connection> connection_;
-  bool served_ = false;
+  bool paused_ = false;
   bool begun_ = false;
 };
 

@@ -36,12 +36,20 @@ class Turnstile {
   /// False if `wait` ended first. One who `returns` to finish a job goes to the front.
   [[nodiscard]] bool enter(const core::Wait& wait, bool returns = false);
   void leave();
+  /// Leaves, but wakes nobody, which saves two thread switches if the caller returns at once. If it
+  /// does not, a waiter soon finds the place.
+  void step_out();
+  /// For a caller that stepped out, and will not return after all.
+  void pass_on();
 
  private:
   struct Waiter {
     Bell bell;
     bool admitted = false;
   };
+
+  void fill_places();
+  std::shared_ptr<Waiter> admit_first();
 
   std::mutex mutex_;
   int free_;

@@ -63,6 +63,20 @@ TEST_P(Rows, MoreCallersThanConnectionsAllFinishUnderEveryStrategy) {
   EXPECT_EQ(stock.read(1).version(), 120);
 }
 
+TEST_P(Rows, SlowFunctionsLeaveTheirConnectionToThoseWhoWait) {
+  const Table table = Database{url, {.max_connections = 1}}.table("stock");
+  std::latch all_have_read{8};
+  in_parallel(8, [&](int) {
+    const auto wait_for_all = [&](Row&) {
+      all_have_read.arrive_and_wait();
+      throw SoldOut{};
+    };
+    EXPECT_THROW(
+        table.update(1, wait_for_all, {.strategy = Strategy::optimistic, .timeout = patience}),
+        SoldOut);
+  });
+}
+
 TEST_P(Rows, BackOffHoldsNoConnection) {
   const Database small{url, {.max_connections = 1}};
   const Table table = small.table("stock");
