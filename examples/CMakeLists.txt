@@ -1,2 +1,6 @@
 add_executable(aggregate aggregate/aggregate.cpp)
 target_link_libraries(aggregate PRIVATE holdfast::fanout)
+
+add_executable(shop shop/shop.cpp)
+target_include_directories(shop PRIVATE .)
+target_link_libraries(shop PRIVATE holdfast::holdfast)
