@@ -17,6 +17,10 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conver
   # GCC 12 sees an overlap in every optimised `"text" + std::string` (GCC bug 105329).
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
+if(BUILD_SHARED_LIBS AND (HOLDFAST_TESTS OR HOLDFAST_BENCH))
+  message(FATAL_ERROR "The tests and benchmarks use internals, so they need a static build")
+endif()
+
 include(GNUInstallDirs)
 include(cmake/Targets.cmake)
 
@@ -25,6 +29,7 @@ add_subdirectory(src/locks)
 add_subdirectory(src/sql)
 add_subdirectory(src/rows)
 add_subdirectory(src/fanout)
+include(cmake/Install.cmake)
 
 if(HOLDFAST_COMMAND)
   add_subdirectory(src/cli)

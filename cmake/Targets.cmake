@@ -7,21 +7,36 @@ find_package(fmt REQUIRED)
 # Everything that `cmake --install` needs.
 add_custom_target(holdfast_installed)
 
-# holdfast_library(NAME SOURCE...) makes holdfast_NAME, which users link as holdfast::NAME.
+# holdfast_publish(TARGET NAME EXPORT-SET) lets users link TARGET as holdfast::NAME.
+function(holdfast_publish target name export)
+  add_library(holdfast::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  if(PROJECT_IS_TOP_LEVEL)
+    install(TARGETS ${target} EXPORT ${export})
+  endif()
+  add_dependencies(holdfast_installed ${target})
+endfunction()
+
+function(holdfast_offer_headers target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${target} PUBLIC Threads::Threads)
+endfunction()
+
+# holdfast_library(NAME SOURCE...) makes the archive holdfast_NAME. A static build publishes it,
+# and a shared build folds it into libholdfast.so.
 function(holdfast_library name)
   set(target holdfast_${name})
-  add_library(${target} ${ARGN})
-  add_library(holdfast::${name} ALIAS ${target})
-  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name}
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-  target_compile_features(${target} PUBLIC cxx_std_20)
-  target_include_directories(${target}
-    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
-    PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE fmt::fmt)
-  install(TARGETS ${target} EXPORT holdfast)
-  add_dependencies(holdfast_installed ${target})
+  add_library(${target} STATIC ${ARGN})
+  holdfast_offer_headers(${target})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+  if(NOT BUILD_SHARED_LIBS)
+    holdfast_publish(${target} ${name} holdfast)
+  elseif(name MATCHES "core|sql")
+    add_library(holdfast::${name} ALIAS ${target})
+  endif()
 endfunction()
 
 # holdfast_driver(TARGET NAME [MODULES pkg-config-module...] [HEADER file] [LIBRARY name]
@@ -60,4 +75,5 @@ function(holdfast_driver target name)
   target_compile_definitions(${target} PRIVATE HOLDFAST_WITH_${name})
   target_include_directories(${target} SYSTEM PRIVATE ${${prefix}_INCLUDE_DIRS})
   target_link_libraries(${target} PRIVATE ${${prefix}_LINK_LIBRARIES})
+  set_property(GLOBAL APPEND PROPERTY HOLDFAST_DRIVER_LIBRARIES ${${prefix}_LINK_LIBRARIES})
 endfunction()

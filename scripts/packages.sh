@@ -18,6 +18,7 @@ test_packages=(
 interop_packages=(maven)
 sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 lint_packages=(git clang-19 clang-format-19 clang-tidy-19 shellcheck)
+package_packages=(dpkg-dev file git)
 bench_packages=(maven golang-go libtbb-dev)
 
 as_root() {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <holdfast/locks/pool.hpp>
+#include <holdfast/text.hpp>
 
 namespace holdfast {
 

@@ -29,5 +29,13 @@ target_link_libraries(holdfast_command PRIVATE
 set_source_files_properties(arguments.cpp PROPERTIES
   COMPILE_DEFINITIONS HOLDFAST_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
+if(BUILD_SHARED_LIBS)
+  file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(holdfast_command PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
+endif()
+
 install(TARGETS holdfast_command)
+install(FILES holdfast.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES completion.bash RENAME holdfast
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 add_dependencies(holdfast_installed holdfast_command)
