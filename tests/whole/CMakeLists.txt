@@ -1,0 +1,12 @@
+# Tests of several parts together, on every server.
+find_package(nlohmann_json REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
+holdfast_test_program(whole_test
+  SOURCES manual_test.cpp metrics_test.cpp operations_test.cpp
+  LIBRARIES holdfast::prometheus prometheus-cpp::pull nlohmann_json::nlohmann_json)
+target_compile_definitions(whole_test PRIVATE
+  HOLDFAST_COMMAND="$<TARGET_FILE:holdfast_command>" SHOP="$<TARGET_FILE:shop>"
+  CHECKOUT="${PROJECT_SOURCE_DIR}")
+add_dependencies(whole_test holdfast_command shop)
+holdfast_test(operations whole_test FILTER *Operations*)
+holdfast_test(manual_and_metrics whole_test FILTER -*Operations*)
