@@ -25,6 +25,14 @@ class RedisFaults : public testing::Test {
     return stats.empty() ? 0 : std::stoi(stats.substr(stats.find('=') + 1));
   }
 
+  void restart_slowly(std::chrono::microseconds loading) {
+    server.call({"EVAL", "for i = 1, 100 do redis.call('SET', i, string.rep('x', 1024)) end", "0"});
+    server.call({"CONFIG", "SET", "rdbcompression", "no"});
+    server.call({"SAVE"});
+    server.restart("loading-process-events-interval-bytes 1024\nkey-load-delay " +
+                   std::to_string(loading.count() / 100));
+  }
+
   RedisServer server;
 };
 
@@ -194,12 +202,9 @@ TEST_F(RedisFaults, FlushedScriptsAreLoadedAgain) {
 }
 
 TEST_F(RedisFaults, AServerThatIsLoadingOrBusyIsWaitedFor) {
-  server.call({"EVAL", "for i = 1, 400 do redis.call('SET', i, string.rep(i, 9)) end", "0"});
   const Client client = connect();
-  Guard kept = client.acquire("kept");
-  server.call({"SAVE"});
-  server.restart("key-load-delay 2000\nloading-process-events-interval-bytes 1024");
-  ASSERT_EQ(server.info("loading"), "1");
+  const Guard kept = client.acquire("kept");
+  restart_slowly(1s);
   EXPECT_GT(client.acquire("k").fence(), kept.fence());
 
   Guard guard = client.acquire("k");
@@ -214,12 +219,20 @@ TEST_F(RedisFaults, AServerThatIsLoadingOrBusyIsWaitedFor) {
   EXPECT_NO_THROW(guard.release());
 }
 
+TEST_F(RedisFaults, AHolderIsToldWhenLoadingUsesUpTheGrace) {
+  const Client client{server.url("restart_grace=1s"), "p", long_lease};
+  const Guard guard = client.acquire("k");
+  restart_slowly(20s);
+  EXPECT_TRUE(is_told(guard));
+  EXPECT_EQ(server.info("loading"), "1");
+}
+
 TEST_F(RedisFaults, HoldsThatARestartKeptGoOn) {
   const Client client{server.url(), "p", {.lease = 1h}};
   Guard guard = client.acquire("k");
   server.call({"SAVE"});
   server.restart();
-  EXPECT_FALSE(client.try_acquire("k"));
+  EXPECT_TRUE(client.try_acquire("other"));
   EXPECT_FALSE(connect().try_acquire("k"));
   EXPECT_NO_THROW(guard.release());
 }

@@ -1,11 +1,13 @@
 # Each script becomes a string literal, without its comments and indentation.
+file(READ operations.lua operations)
 foreach(script locks probe)
   file(READ ${script}.lua text)
+  string(CONFIGURE "${text}" text @ONLY)
   string(REGEX REPLACE " *-- [^\n]*" "" text "${text}")
   string(REGEX REPLACE "\n +" "\n" text "${text}")
   file(CONFIGURE OUTPUT ${script}.lua.inc CONTENT "R\"lua(@text@)lua\"\n" @ONLY)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script}.lua)
 endforeach()
+set_property(DIRECTORY PROPERTY CMAKE_CONFIGURE_DEPENDS locks.lua operations.lua probe.lua)
 
 holdfast_driver(holdfast_locks REDIS MODULES hiredis openssl HEADER asio.hpp SOURCES
   entry.cpp layout.cpp network.cpp node.cpp protocol.cpp replies.cpp router.cpp script.cpp

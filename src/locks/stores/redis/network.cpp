@@ -78,9 +78,11 @@ Loop::~Loop() = default;
 void Loop::tick_by(core::TimePoint time) {
   State& state = *state_;
   if (time >= state.next_tick) return;
-  const bool first = std::exchange(state.next_tick, time) == core::never;
+  if (state.next_tick == core::never) {
+    state.thread = core::start_thread("holdfast-redis", [&state] { state.io.run(); });
+  }
+  state.next_tick = time;
   state.set_timer();
-  if (first) state.thread = core::start_thread("holdfast-redis", [&state] { state.io.run(); });
 }
 
 void Loop::nudge() {

@@ -88,9 +88,7 @@ void Node::connect(TimePoint now) {
                 settings.cluster() ? "1" : "0"});
   commands_ = std::make_unique<Link>(shared_.loop, endpoint_, Link::Events{failed});
   commands_->send(greeting, [this](Replies replies) {
-    if (replies.empty()) return;
-    const std::optional<Problem> problem = read_greeting(replies);
-    greeted(problem);
+    if (!replies.empty()) greeted(read_greeting(replies));
   });
 
   subscription.add({"SUBSCRIBE", shared_.layout.channel()});
@@ -98,8 +96,6 @@ void Node::connect(TimePoint now) {
                                     Link::Events{failed, [this](Reply news) { hear(news); }});
   wakeups_->send(subscription, [this](Replies replies) {
     if (!replies[1].is_error()) return greeted(std::nullopt);
-    // The other link tells more of a server that is loading.
-    if (replies[1].text().starts_with("LOADING")) return;
     greeted(replies[0].is_error() ? explain_login(replies[0].text()) : explain(replies[1].text()));
   });
 }
@@ -114,12 +110,12 @@ void Node::greeted(const std::optional<Problem>& problem) {
 }
 
 std::optional<Problem> Node::read_greeting(Replies replies) {
-  if (replies[0].is_error()) return explain_login(replies[0].text());
   const Replies last = replies.last(3);
   const Reply info = last[0];
   const Reply script = last[1];
   const Reply probe = last[2];
   if (std::optional<Problem> problem = read_identity(info.text())) return problem;
+  if (replies[0].is_error()) return explain_login(replies[0].text());
   if (shared_.settings.database != 0 && replies[1].is_error()) return explain(replies[1].text());
   if (script.is_error()) return explain(script.text());
   if (probe.is_error()) return explain(probe.text());

@@ -91,7 +91,7 @@ void Router::tick(TimePoint now) {
     end_round();
   }
   if (now < ask_at_) return;
-  if (!round_ && in_doubt()) round_.emplace().began = now;
+  if (!round_ && in_doubt()) round_ = Round{.began = now};
   if (round_ && round_->links.size() < sources_.size()) ask_next(now);
 }
 

@@ -28,9 +28,9 @@ class Router {
  private:
   // Asks one source after another, without waiting long for a silent one, until one answers.
   struct Round {
-    std::list<Link> links;
+    std::list<Link> links{};
     std::size_t failures = 0;
-    Problem problem;
+    Problem problem{};
     core::TimePoint began;
   };
 

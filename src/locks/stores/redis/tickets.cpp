@@ -17,7 +17,7 @@ constexpr std::size_t largest_batch = 256;
 // With two, the server has the next batch while this client reads the last one's reply.
 constexpr int most_flights = 2;
 
-// As in locks.lua.
+// As in operations.lua.
 constexpr auto waiter_life = 2s;
 // A link that is back sooner than this is no news.
 constexpr auto brief_outage = 250ms;
