@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <tuple>
 
 #include <unistd.h>
@@ -176,10 +177,13 @@ std::vector<LockInfo> Keeper::list(const Filter& filter) {
       gate->waiters.for_each(add);
     }
   }
-  std::ranges::stable_sort(all, {}, [](const LockInfo& info) {
-    return std::tie(info.pool, info.key, info.state, info.since);
-  });
-  return all;
+  // Not std::stable_sort, in whose libstdc++ 12 version Clang 19 finds a deprecated call.
+  const auto before = [](const LockInfo& a, const LockInfo& b) {
+    return std::tie(a.pool, a.key, a.state, a.since) < std::tie(b.pool, b.key, b.state, b.since);
+  };
+  const std::multiset<LockInfo, decltype(before)> sorted{std::move_iterator{all.begin()},
+                                                         std::move_iterator{all.end()}};
+  return {sorted.begin(), sorted.end()};
 }
 
 bool Keeper::force_release(std::string_view pool, std::string_view key) {
