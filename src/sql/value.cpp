@@ -35,8 +35,9 @@ std::size_t checked_places(int places) {
 
 template <class T>
 bool assign(T& out, std::optional<T> value) {
-  if (value) out = *std::move(value);
-  return value.has_value();
+  if (!value) return false;
+  out = *std::move(value);
+  return true;
 }
 
 template <class Integer>

@@ -170,6 +170,11 @@ TEST_P(ServerRows, CallersWaitWhenTheServerAllowsFewerConnectionsThanThePool) {
   EXPECT_EQ(quantity(), 11);
 }
 
+TEST_P(MariaDbRows, TheServerIsTheOneAskedFor) {
+  const auto version = db.query("SELECT VERSION()").at(0).get<std::string>(0);
+  EXPECT_EQ(version.find("MariaDB") == std::string::npos, MariaDbServer::is_mysql()) << version;
+}
+
 TEST_P(MariaDbRows, ConnectsThroughASocketAndCallsProcedures) {
   const Database local{"mysql://shop:secret@/shop?socket=" + server().folder() / "socket"};
   run("DROP PROCEDURE IF EXISTS twice");
