@@ -120,6 +120,15 @@ TEST(RedisSetup, TheDocumentedAclRulesSufficeAndAMissingOneIsNamed) {
   exercise(url + "&allow_eviction=true&min_replicas=0");
 }
 
+TEST(RedisSetup, TheDocumentedAclRulesSufficeOnACluster) {
+  RedisCluster cluster;
+  for (const RedisServer& node : cluster.nodes()) {
+    node.call(documented_rules());
+    node.call({"ACL", "SETUSER", "holdfast", "+spublish", "+ssubscribe", "+sunsubscribe"});
+  }
+  exercise("redis+cluster://holdfast:s3cret@" + cluster.nodes()[0].address() + "?restart_grace=0");
+}
+
 TEST(RedisSetup, AServerThatMayEvictIsRefusedAlsoWhenItChangesLater) {
   const RedisServer server{{.config = "maxmemory-policy volatile-lru"}};
   const Client client{server.url("restart_grace=0"), "p"};
