@@ -74,7 +74,7 @@ std::string name_of(const Hold& hold) { return name_of(hold.pool, hold.key); }
 LockEvent event_of(Kind kind, const Hold& hold) {
   const bool timed = hold.observed_from != core::TimePoint{};
   return {kind,
-          hold.pool,
+          std::string{hold.pool},
           hold.key,
           hold.terms.mode,
           hold.waited,
@@ -89,11 +89,10 @@ Client::Client(LockConfig config) : config_{std::move(config)} {
 }
 
 bool Client::acquire(Hold& hold, Duration wait, const StopToken& stop) {
-  const std::size_t hash = Keeper::hash(hold.pool, hold.key);
-  hold.shard = &keeper_->shard(hash);
+  hold.shard = &keeper_->shard(hold.hash);
   hold.overdue = wait == Duration{};
   return admit(hold, wait, stop, [&](const Shard::Turn& turn) {
-    if (!stop.stop_requested()) return turn->enter(hold, hash, core::current_owner().caller);
+    if (!stop.stop_requested()) return turn->enter(hold, core::current_owner().caller);
     hold.state = State::cancelled;
     hold.reason = std::make_unique<std::string>("its stop token fired");
   });
@@ -194,15 +193,20 @@ void Client::finish_release(Hold& hold, core::TimePoint deadline) noexcept {
   }
 }
 
+const std::string& Client::keep_name(std::string_view pool) {
+  const std::scoped_lock lock{mutex_};
+  return *pool_names_.emplace(pool).first;
+}
+
 void Client::observe(Observer observer) {
   auto next = observer ? std::make_shared<const Observer>(std::move(observer)) : nullptr;
-  const std::scoped_lock lock{observer_mutex_};
+  const std::scoped_lock lock{mutex_};
   observed_ = next != nullptr;
   observer_.swap(next);
 }
 
 void Client::emit(const LockEvent& event) noexcept {
-  std::unique_lock lock{observer_mutex_};
+  std::unique_lock lock{mutex_};
   const std::shared_ptr<const Observer> observer = observer_;
   lock.unlock();
   const auto warn = [&](std::string_view what, std::string_view why) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "locks/keeper.hpp"
@@ -26,6 +27,8 @@ class Client : public std::enable_shared_from_this<Client> {
   static bool start_release(Hold& hold) noexcept;
   static void finish_release(Hold& hold, core::TimePoint deadline) noexcept;
 
+  /// A copy that lasts as long as this client, so that holds need none of their own.
+  const std::string& keep_name(std::string_view pool);
   void observe(Observer observer);
   void emit(const LockEvent& event) noexcept;
 
@@ -49,13 +52,14 @@ class Client : public std::enable_shared_from_this<Client> {
   std::atomic<bool> observed_{false};
   LockConfig config_;  // without the store's URL, which may hold a password
   std::string store_name_;
-  std::mutex observer_mutex_;
+  std::mutex mutex_;
+  std::set<std::string> pool_names_;
   std::shared_ptr<const Observer> observer_;
 };
 
 struct PoolState {
   std::shared_ptr<Client> client;
-  std::string name;
+  const std::string& name;
   LockOptions options;  // all set, but for `permits` and `label`
 };
 

@@ -24,11 +24,16 @@ void refuse(Hold& hold, std::string reason) {
 
 }  // namespace
 
-void Gates::enter(Hold& hold, std::size_t hash, const core::Owner* caller) {
-  Gate* gate = table_.find(hold.pool, hold.key, hash);
+void Gates::enter(Hold& hold, const core::Owner* caller) {
+  if (store_ == nullptr && lone_ == nullptr && table_.empty() && hold.terms.renew) {
+    lone_ = &hold;
+    hold.state = State::held;
+    hold.fence = ++last_fence_;
+    return;
+  }
+  Gate* gate = table().find(hold.pool, hold.key, hold.hash);
   if (gate == nullptr) {
-    gate = &table_.add(hold, hash);
-    if (store_ == nullptr) return admit(*gate, hold, nullptr);
+    gate = &table_.add(hold);
   } else if (enter_beside_owner(*gate, hold, caller)) {
     return;
   }
@@ -39,6 +44,11 @@ void Gates::enter(Hold& hold, std::size_t hash, const core::Owner* caller) {
   gate->waiters.push_back(hold);
   gate->overdue += hold.overdue ? 1 : 0;
   advance(*gate);
+}
+
+GateTable& Gates::table() {
+  if (Hold* const hold = std::exchange(lone_, nullptr)) seat(table_.add(*hold), *hold, nullptr);
+  return table_;
 }
 
 // Settles a request that must not queue: a re-entry, or one that would wait for itself.
@@ -87,6 +97,7 @@ bool Gates::enter_beside_owner(Gate& gate, Hold& hold, const core::Owner* caller
 }
 
 void Gates::join(Hold& hold, const Hold& held) {
+  table();
   if (held.degraded) {
     hold.reason = std::make_unique<std::string>(*held.reason);
     hold.state = State::unavailable;
@@ -115,6 +126,11 @@ void Gates::cancel(Hold& hold, const char* reason) {
 }
 
 void Gates::release(Hold& hold) {
+  if (lone_ == &hold) {
+    lone_ = nullptr;
+    hold.state = State::released;
+    return;
+  }
   if (hold.grant != nullptr) check(hold);
   if (hold.state != State::held) return;
   Gate& gate = *hold.gate;

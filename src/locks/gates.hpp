@@ -47,12 +47,12 @@ class Gates {
 
   /// Without a store, the gates are the lock, and fences count up from `last_fence`.
   Gates(Ports& ports, Store* store, std::int64_t last_fence)
-      : store_{store}, last_fence_{last_fence}, ports_{ports} {}
+      : last_fence_{last_fence}, store_{store}, ports_{ports} {}
 
   // Callers: gates.cpp
 
   /// `caller` is the owner that is blocked until this hold's owner ends, if any.
-  void enter(Hold& hold, std::size_t hash, const core::Owner* caller);
+  void enter(Hold& hold, const core::Owner* caller);
   /// Lets `hold` in beside `held`, which must be held, with the same fence.
   void join(Hold& hold, const Hold& held);
   /// The wait is over. The hold keeps waiting while the store has said nothing yet, and until the
@@ -78,10 +78,11 @@ class Gates {
   /// After the last client has closed.
   void forget_store() { store_ = nullptr; }
 
-  [[nodiscard]] std::vector<Gate*> in_use() const { return table_.all(); }
+  [[nodiscard]] std::vector<Gate*> in_use() { return table().all(); }
   [[nodiscard]] bool has_tickets() const { return !grants_.empty(); }
 
  private:
+  GateTable& table();
   bool enter_beside_owner(Gate& gate, Hold& hold, const core::Owner* caller);
   void advance(Gate& gate, Hold* leaver = nullptr);
   void admit_waiters(Gate& gate);
@@ -113,9 +114,11 @@ class Gates {
   void set_alarm(Grant& grant, core::TimePoint time);
   void schedule(Grant& grant);
 
+  // A local hold with no company here needs no gate, and gets one only when table() is called.
+  Hold* lone_ = nullptr;
+  std::int64_t last_fence_;
   GateTable table_;
   Store* store_;
-  std::int64_t last_fence_;
   Ports& ports_;
   std::unordered_map<Ticket, Grant> grants_;
   std::set<std::pair<core::TimePoint, Ticket>> alarms_;

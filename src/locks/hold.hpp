@@ -22,6 +22,10 @@ class Shard;
 struct Gate;
 struct Grant;
 
+inline std::size_t hash_of(std::string_view pool, std::string_view key) {
+  return std::hash<std::string_view>{}(key) * 31 + pool.size();
+}
+
 /// One caller's request, from its wait to its release. Its guard owns it.
 struct Hold {
   enum class State : unsigned char {
@@ -37,10 +41,12 @@ struct Hold {
     misused,
   };
 
-  Hold(std::string a_pool, std::string a_key) : pool{std::move(a_pool)}, key{std::move(a_key)} {}
+  Hold(std::string_view a_pool, std::string&& a_key)
+      : pool{a_pool}, key{std::move(a_key)}, hash{hash_of(pool, key)} {}
 
-  std::string pool;
+  std::string_view pool;  // its client keeps the names of its pools
   std::string key;
+  std::size_t hash;
   std::string label;  // empty for the program's name
   Terms terms;
   std::uint64_t owner = 0;  // 0 if it is not re-entrant
@@ -106,7 +112,7 @@ struct Grant {
 
 /// A key that is in use in this process.
 struct Gate {
-  Gate(const Hold& first, std::size_t a_hash) : pool{first.pool}, key{first.key}, hash{a_hash} {}
+  explicit Gate(const Hold& first) : pool{first.pool}, key{first.key}, hash{first.hash} {}
 
   std::string pool;
   std::string key;

@@ -31,7 +31,7 @@ std::int64_t first_local_fence() {
 
 LockInfo describe(const Hold& hold, const std::string& host) {
   const bool held = hold.state == Hold::State::held;
-  LockInfo info{.pool = hold.pool,
+  LockInfo info{.pool = std::string{hold.pool},
                 .key = hold.key,
                 .state = held ? LockInfo::State::held : LockInfo::State::waiting,
                 .mode = hold.terms.mode,
@@ -187,7 +187,7 @@ std::vector<LockInfo> Keeper::list(const Filter& filter) {
 }
 
 bool Keeper::force_release(std::string_view pool, std::string_view key) {
-  const std::size_t key_hash = hash(pool, key);
+  const std::size_t key_hash = hash_of(pool, key);
   const bool broke_local = Shard::Turn { shard(key_hash) } -> break_local(pool, key, key_hash);
   const std::shared_ptr<Store> remote = store();
   return (remote && remote->force_release(pool, key)) || broke_local;

@@ -63,9 +63,6 @@ class Keeper {
   /// Ends a client's waits and holds. After the last client, stops the threads and the store.
   void close(const Client* client);
 
-  static std::size_t hash(std::string_view pool, std::string_view key) {
-    return std::hash<std::string_view>{}(key) * 31 + pool.size();
-  }
   /// The high bits, for a shard's table uses the low ones.
   Shard& shard(std::size_t hash) const { return *shards_[(hash >> 48) & (shards_.size() - 1)]; }
 

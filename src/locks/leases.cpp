@@ -271,14 +271,14 @@ bool Gates::lose_if(Gate& gate, Predicate doomed, std::string_view reason) {
 }
 
 bool Gates::break_local(std::string_view pool, std::string_view key, std::size_t hash) {
-  Gate* const gate = table_.find(pool, key, hash);
+  Gate* const gate = table().find(pool, key, hash);
   const auto local = [&](const Hold& hold) { return store_ == nullptr || hold.degraded; };
   return gate != nullptr && lose_if(*gate, local, broken_reason);
 }
 
 void Gates::close(const Client* client) {
   constexpr const char* reason = "its Locks was destroyed";
-  for (Gate* const gate : table_.all()) {
+  for (Gate* const gate : table().all()) {
     gate->waiters.for_each([&](Hold& waiter) {
       if (waiter.client == client) dismiss(waiter, Hold::State::cancelled, reason);
     });

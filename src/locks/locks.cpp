@@ -47,8 +47,9 @@ std::shared_ptr<const locks::PoolState> make_pool(std::shared_ptr<locks::Client>
     options = locks::inherit(options, found->second);
   }
   options = locks::inherit(options, config.defaults);
+  const std::string& kept = client->keep_name(name);
   return std::make_shared<const locks::PoolState>(
-      locks::PoolState{std::move(client), std::string{name}, std::move(options)});
+      locks::PoolState{std::move(client), kept, std::move(options)});
 }
 
 std::shared_ptr<locks::Client> open_client(LockConfig config) {

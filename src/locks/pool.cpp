@@ -89,7 +89,7 @@ std::variant<Guard, Skipped> Pool::acquire_or_skip(Key key, const LockOptions& o
   Guard guard{call.hold(std::move(key))};
   Hold& hold = *guard.hold_;
   if (call.acquire(hold, call.wait())) return guard;
-  return Skipped{hold.pool, hold.key, hold.terms.mode, hold.waited};
+  return Skipped{std::string{hold.pool}, hold.key, hold.terms.mode, hold.waited};
 }
 
 Guards Pool::acquire_keys(std::vector<Key> keys, const LockOptions& options) const {

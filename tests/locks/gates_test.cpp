@@ -55,7 +55,7 @@ class Node final : public Ports, public Store {
     hold.terms = terms;
     hold.owner = owner;
     hold.overdue = try_once;
-    gates.enter(hold, 0, nullptr);
+    gates.enter(hold, nullptr);
     return hold;
   }
 
@@ -179,7 +179,7 @@ class Simulation {
   }
 
  private:
-  static bool is_busy(const Node& node) {
+  static bool is_busy(Node& node) {
     return node.gates.has_tickets() || !node.gates.in_use().empty();
   }
 
