@@ -1,7 +1,8 @@
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <cstdlib>
 #include <filesystem>
-#include <sstream>
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -45,23 +46,17 @@ Pool open_pool(const Locks& locks, const RunArguments& arguments) {
   return pool;
 }
 
-// HOLDFAST_HELD has "PID LOCK" for each enclosing run. The pid tells whether it still encloses us.
-void refuse_nesting(const Locks& locks, const Pool& pool, const std::string& key) {
-  const std::string own = base64url(fmt::format("{} {} {}", locks.store(), pool.name(), key));
-  const char* const inherited = std::getenv("HOLDFAST_HELD");
-  std::istringstream outer{inherited == nullptr ? "" : inherited};
-  std::string held = fmt::format("{} {}", getpid(), own);
-  pid_t pid = 0;
-  for (std::string lock; outer >> pid >> lock;) {
-    if (!is_ancestor(pid)) continue;
-    if (lock == own) {
-      throw InvalidArgument{fmt::format(
-          "{} is held by the holdfast run around this one (pid {}), so waiting would never end",
-          lock_name(pool, key), pid)};
-    }
-    held += fmt::format(" {} {}", pid, lock);
+// Only within another run, for it costs a round trip.
+void refuse_nesting(const Pool& pool, const std::string& key) try {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size());
+  for (const LockInfo& info : pool.list(key)) {
+    if (info.host != host.data() || !info.pid || !is_ancestor(*info.pid)) continue;
+    throw InvalidArgument{fmt::format(
+        "{} is held by the holdfast run around this one (pid {}), so waiting would never end",
+        lock_name(pool, key), *info.pid)};
   }
-  setenv("HOLDFAST_HELD", held.c_str(), 1);
+} catch (const Unavailable&) {  // the policy decides what comes of that
 }
 
 std::string describe_busy(const Locks& locks, const Pool& pool, const std::string& key) {
@@ -102,11 +97,12 @@ Ending run_locked(const RunArguments& arguments) {
   Locks locks = open_locks(arguments);
   const Pool pool = open_pool(locks, arguments);
   const std::string name = lock_name(pool, arguments.key);
-  refuse_nesting(locks, pool, arguments.key);
+  const bool nested = std::getenv("HOLDFAST_KEY") != nullptr;
   setenv("HOLDFAST_KEY", arguments.key.c_str(), 1);
 
   std::optional<Guard> guard;  // outlives the watchdog, and so the command
   Watchdog watchdog{{arguments.command, arguments.leave_children}};
+  if (nested) refuse_nesting(pool, arguments.key);
   guard = take(locks, pool, arguments);
   if (Interrupt::caught() != 0) throw Cancelled{"interrupted; the command was not started"};
   if (!guard) return {arguments.busy_status};

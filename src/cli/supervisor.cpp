@@ -65,6 +65,9 @@ Report Supervisor::run(Clock::duration longest_grace, int presence) {
     const auto look_in = std::max<Clock::duration>((deadline - grace - now) / 4, 2ms);
     if (wait(watchdog_.descriptor(), std::min(ending ? never : now + look_in, note_at))) {
       const Report report = watchdog_.receive();
+      // A HUP or an INT that the command survived was meant for it alone.
+      if (!children_remain && stop_signal_ != SIGTERM && report.status != 128 + stop_signal_)
+        stop_signal_ = 0;
       if (report.kind != Report::Kind::children_remain) return report;
       children_remain = true;
       note_at = Clock::now() + 50ms;
@@ -72,7 +75,7 @@ Report Supervisor::run(Clock::duration longest_grace, int presence) {
     if (ending) continue;
 
     const Clock::time_point renewed = guard_.expires_at() - time_to_die;
-    ending = renewed < deadline || (children_remain && asked_to_stop_);
+    ending = renewed < deadline || (children_remain && stop_signal_ != 0);
     if (ending) {
       watchdog_.send({Order::Kind::end});
       note_at = never;
@@ -87,7 +90,7 @@ Report Supervisor::run(Clock::duration longest_grace, int presence) {
 }
 
 void Supervisor::linger(Clock::time_point end) {
-  while (!asked_to_stop_ && Clock::now() < end && guard_.held()) wait(-1, end);
+  while (stop_signal_ == 0 && Clock::now() < end && guard_.held()) wait(-1, end);
 }
 
 // True if `descriptor` is readable.
@@ -104,8 +107,8 @@ bool Supervisor::wait(int descriptor, Clock::time_point until) {
 void Supervisor::take_signals() {
   for (signalfd_siginfo event{}; read(signals_, &event, sizeof event) > 0;) {
     const auto signal = static_cast<int>(event.ssi_signo);
-    asked_to_stop_ |=
-        signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+    if (signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM)
+      stop_signal_ = signal;
     interrupted_ |= signal == SIGINT && event.ssi_code == SI_KERNEL;
     if (is_for_the_command(event, watchdog_.pid())) {
       watchdog_.send({.kind = Order::Kind::signal, .signal = signal});

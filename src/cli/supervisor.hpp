@@ -38,7 +38,7 @@ class Supervisor {
   int signals_;
   int bell_;
   std::optional<std::stop_callback<Ring>> on_loss_;
-  bool asked_to_stop_ = false;
+  int stop_signal_ = 0;
   bool interrupted_ = false;
 };
 

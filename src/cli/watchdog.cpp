@@ -6,6 +6,7 @@
 #include <climits>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 #include <system_error>
 #include <thread>
 
@@ -21,6 +22,10 @@
 namespace holdfast::cli {
 
 Watchdog::Watchdog(const Job& job) {
+  if (std::error_code missing;
+      std::filesystem::read_symlink("/proc/self", missing) != std::to_string(getpid())) {
+    throw ConfigError{"holdfast run finds the command's descendants in /proc; mount it"};
+  }
   if (has_children()) strangers_ = descendants();
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) == 0) pid_ = fork();

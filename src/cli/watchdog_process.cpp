@@ -3,6 +3,8 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
+#include <sstream>
 #include <system_error>
 
 #include <fmt/core.h>
@@ -28,6 +30,17 @@ void signal_all(int signal) {
   for (const pid_t pid : descendants()) kill(pid, signal);
 }
 
+// So that `killall holdfast` and `pkill -f holdfast` leave the watchdog to do its job.
+void take_another_name() {
+  constexpr std::string_view name = "hf-watchdog";
+  prctl(PR_SET_NAME, name.data());
+  std::ostringstream arguments;
+  arguments << std::ifstream{"/proc/self/cmdline"}.rdbuf();
+  const std::size_t size = arguments.view().size();
+  std::fill_n(program_invocation_name, size, '\0');
+  if (size > name.size()) name.copy(program_invocation_name, name.size());
+}
+
 class Watch {
  public:
   Watch(const Job& job, int socket) : job_{job}, socket_{socket} {
@@ -39,7 +52,7 @@ class Watch {
     sigaddset(&set, SIGCHLD);
     child_events_ = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    prctl(PR_SET_NAME, "hf-watchdog");  // so that `killall holdfast` leaves it to do its job
+    take_another_name();
   }
 
   void run() {
@@ -59,13 +72,15 @@ class Watch {
   }
 
  private:
-  // A descriptor that comes with an order is never closed: see Watchdog::send.
+  // A descriptor that comes with an order is never closed: see Watchdog::send. The job inherits it
+  // too, so that it keeps the lock even if both holdfast and the watchdog are killed.
   [[nodiscard]] std::optional<Order> receive() const {
     Order order;
     iovec data{&order, sizeof order};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
     msghdr message{nullptr, 0, &data, 1, control.data(), control.size(), 0};
-    if (recvmsg(socket_, &message, MSG_CMSG_CLOEXEC) != sizeof order) return std::nullopt;
+    if (recvmsg(socket_, &message, job_.leave_children ? MSG_CMSG_CLOEXEC : 0) != sizeof order)
+      return std::nullopt;
     return order;
   }
 

@@ -43,14 +43,14 @@ TEST_F(Run, PassesOnInputOutputArgumentsAndStatus) {
   EXPECT_THAT(command({"run", "k", "--", home.write("plain", "")}), exits(126, "Permission"));
 }
 
-TEST_F(Run, TheCommandInheritsNoDescriptorAndTheSameSignalSettings) {
+TEST_F(Run, TheCommandInheritsTheSameSignalSettingsAndWithCloseNoDescriptor) {
   const Words probe{"sh", "-c", "ls /proc/$$/fd; grep -E 'SigBlk|SigIgn' /proc/self/status"};
   const auto under = [&](Words words) {
     words.insert(words.begin(), {"env", "--ignore-signal=HUP,CHLD"});
     words.insert(words.end(), probe.begin(), probe.end());
     return run(words, {}, settings).out;
   };
-  EXPECT_EQ(under(holdfast({"run", "k", "--"})), under({}));
+  EXPECT_EQ(under(holdfast({"run", "-o", "k", "--"})), under({}));
 }
 
 TEST_F(Run, ABusyLockGives75AndNamesItsHolder) {
@@ -104,6 +104,9 @@ TEST_F(Run, ANestedRunOnItsOwnKeyIsRefused) {
   EXPECT_THAT(command({"run", "a", "--", self, "run", "b", "--", "true"}), exits(0));
   EXPECT_THAT(command({"run", "a", "--", self, "run", "b", "--", self, "run", "a", "--", "true"}),
               exits(64, "around this one"));
+  const std::string same = "file://" + home / ".local/state/../state/holdfast/";
+  EXPECT_THAT(command({"run", "a", "--", self, "run", "--store", same, "a", "--", "true"}),
+              exits(64, "around this one"));
 }
 
 TEST_F(Run, ASignalWhileItWaitsStartsNothing) {
@@ -150,6 +153,32 @@ TEST_F(Run, KillingTheWatchdogEndsEveryDescendantBeforeARivalStarts) {
   EXPECT_THAT(rival.finish(), exits(0));
 }
 
+TEST_F(Run, OnFilesDescendantsKeepTheLockIfHoldfastAndTheWatchdogAreBothKilled) {
+  Process job =
+      start({"run", "k", "-c", "echo $PPID; exec 9<&0; (echo in; read -r line <&9) & wait"});
+  const std::string watchdog = job.read_line();
+  job.read_line();
+  EXPECT_THAT(read_file("/proc/" + watchdog + "/cmdline"), Not(HasSubstr("holdfast")));
+  job.signal(SIGSTOP);
+  ASSERT_TRUE(eventually([&] { return state_of(std::to_string(job.pid())) == 'T'; }));
+  kill(std::stoi(watchdog), SIGKILL);
+  job.signal(SIGKILL);
+  job.wait();
+  EXPECT_THAT(command({"run", "-w", "100ms", "k", "--", "true"}), exits(75));
+  job.finish();
+  EXPECT_THAT(command({"run", "k", "--", "true"}), exits(0));
+}
+
+TEST_F(Run, ASignalThatTheCommandSurvivedDoesNotEndItsChildren) {
+  Process job = start({"run", "k", "-c",
+                       "trap 'go=1' HUP; echo in; until [ $go ]; do sleep 0.02; done; exec 9<&0; "
+                       "(read -r line <&9; echo child) &"});
+  job.read_line();
+  job.signal(SIGHUP);
+  job.await_error_text("background children");
+  EXPECT_EQ(job.finish().out, "child\n");
+}
+
 TEST_F(Run, AFixedLeaseEndsTheCommandInTimeEvenIfHoldfastIsStopped) {
   Process job = start({"run", "--lease", "3s", "--no-renew", "k", "-c", stubborn});
   const std::string pid = job.read_line();
@@ -169,7 +198,7 @@ TEST_F(Run, ALostLockGivesTheCommandTermFirst) {
 }
 
 TEST_F(Run, TheLockIsKeptForBackgroundChildrenUnlessTheyAreLeft) {
-  const std::string line = "exec 3<&0; (read -r line <&3; echo child) & exit 4";
+  const std::string line = "exec 9<&0; (read -r line <&9; echo child) & exit 4";
   Process job = start({"run", "k", "-c", line});
   job.await_error_text("background children");
   EXPECT_THAT(command({"run", "-n", "k", "--", "true"}), exits(75));
