@@ -89,6 +89,8 @@ Client::Client(LockConfig config) : config_{std::move(config)} {
 }
 
 bool Client::acquire(Hold& hold, Duration wait, const StopToken& stop) {
+  fork_mark_.check("Locks");
+  keeper_->prepare(hold.terms);
   hold.shard = &keeper_->shard(hold.hash);
   hold.overdue = wait == Duration{};
   return admit(hold, wait, stop, [&](const Shard::Turn& turn) {
@@ -108,7 +110,6 @@ void Client::join(Hold& hold, const Hold& held) {
 
 template <class Enter>
 bool Client::admit(Hold& hold, Duration wait, const StopToken& stop, Enter enter) {
-  fork_mark_.check("Locks");
   hold.client = this;
   hold.since = coarse_wall_time();
   StopToken own_stop;  // `stop` may belong to a Locks that is destroyed during the wait

@@ -36,13 +36,15 @@ class GateTable {
     std::unique_ptr<Gate>* owner = &bucket(gate.hash);
     while (owner->get() != &gate) owner = &(*owner)->next;
     *owner = std::move(gate.next);
-    if (--size_ * 8 < buckets_.size() && buckets_.size() > fewest_buckets) rehash(buckets_.size() / 2);
+    if (--size_ * 8 < buckets_.size() && buckets_.size() > fewest_buckets)
+      rehash(buckets_.size() / 2);
   }
 
   [[nodiscard]] std::vector<Gate*> all() const {
     std::vector<Gate*> gates;
     for (const std::unique_ptr<Gate>& first : buckets_) {
-      for (Gate* gate = first.get(); gate != nullptr; gate = gate->next.get()) gates.push_back(gate);
+      for (Gate* gate = first.get(); gate != nullptr; gate = gate->next.get())
+        gates.push_back(gate);
     }
     return gates;
   }
@@ -50,9 +52,7 @@ class GateTable {
  private:
   static constexpr std::size_t fewest_buckets = 4;
 
-  std::unique_ptr<Gate>& bucket(std::size_t hash) {
-    return buckets_[hash & (buckets_.size() - 1)];
-  }
+  std::unique_ptr<Gate>& bucket(std::size_t hash) { return buckets_[hash & (buckets_.size() - 1)]; }
 
   Gate& link(std::unique_ptr<Gate> gate) {
     std::unique_ptr<Gate>& first = bucket(gate->hash);

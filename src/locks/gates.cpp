@@ -58,12 +58,13 @@ bool Gates::enter_beside_owner(Gate& gate, Hold& hold, const core::Owner* caller
     refuse(hold, permits_disagree(hold.terms.permits, first->terms.permits));
     return true;
   }
-  if (hold.owner == 0 || (hold.terms.permits > 0 && caller == nullptr)) return false;
+  const bool reenters = hold.owner != 0 && hold.terms.permits == 0;
+  if (!reenters && caller == nullptr) return false;
 
   const Hold* reading = nullptr;
   int of_callers = 0;
   for (Hold* other = gate.holders.front(); other != nullptr; other = other->next) {
-    const bool own = other->owner == hold.owner && hold.terms.permits == 0;
+    const bool own = reenters && other->owner == hold.owner;
     if (!own && !is_caller(caller, other->owner)) continue;
     // An expired hold is about to be reported lost, and gives no rights.
     if (other->grant != nullptr && ports_.now() >= other->grant->end()) continue;
@@ -176,8 +177,9 @@ void Gates::advance(Gate& gate, Hold* leaver) {
 
 void Gates::admit_waiters(Gate& gate) {
   while (Hold* const waiter = gate.waiters.front()) {
-    const bool local = store_ == nullptr || waiter->degraded;
     if (blocked_here(gate, *waiter)) return;
+    if (waiter->degraded && ports_.now() >= gate.outage_until) waiter->degraded = false;
+    const bool local = store_ == nullptr || waiter->degraded;
     if (!local && (gate.latest == nullptr || !serves(*gate.latest, *waiter))) return;
     unqueue(*waiter);
     admit(gate, *waiter, local ? nullptr : gate.latest);

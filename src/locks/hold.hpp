@@ -126,9 +126,10 @@ struct Gate {
   int overdue = 0;
   int untold = 0;       // losses whose stop tokens have yet to fire. Nobody enters meanwhile
   int late_grants = 0;  // in a row
-  std::uint32_t sightings = 0;  // how often the store has said that someone else is ahead
-  Grant* pending = nullptr;     // asked for on behalf of the first waiter
-  Grant* latest = nullptr;      // held, and perhaps open to the next waiter
+  std::uint32_t sightings = 0;   // how often the store has said that someone else is ahead
+  core::TimePoint outage_until;  // till when waiters may fall back without asking again
+  Grant* pending = nullptr;      // asked for on behalf of the first waiter
+  Grant* latest = nullptr;       // held, and perhaps open to the next waiter
 };
 
 }  // namespace holdfast::locks

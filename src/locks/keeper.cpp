@@ -7,6 +7,8 @@
 
 #include <unistd.h>
 
+#include <holdfast/errors.hpp>
+
 #include "locks/client.hpp"
 #include "locks/parker.hpp"
 
@@ -71,7 +73,7 @@ void Shard::tell(Loss loss, const std::vector<Hold*>& holds) {
       if (--*untold == 0) Turn {
           *this
         } -> told(loss);
-      client->emit(event);
+      keeper_.reporter_.post([client, event] { client->emit(event); });
     });
   }
 }
@@ -82,7 +84,8 @@ std::shared_ptr<Keeper> Keeper::open(const core::Url& url, Duration lease) {
     Shard::Turn { *shards[answer.ticket % shards.size()] } -> hear(answer);
   };
   keeper->store_ = open_store(url, {route, lease, host_name(), getpid()});
-  if (keeper->store_) {
+  keeper->has_store_ = keeper->store_ != nullptr;
+  if (keeper->has_store_) {
     keeper->make_shards(64);
     return keeper;
   }
@@ -109,7 +112,7 @@ void Keeper::close(const Client* client) {
   for (const auto& shard : shards_) Shard::Turn {
       *shard
     } -> close(client);
-  notifier_.drain(core::Clock::now() + release_bound);
+  for (Notifier* each : {&notifier_, &reporter_}) each->drain(core::Clock::now() + release_bound);
   {
     const std::scoped_lock lock{opening};
     if (--clients_ > 0) return;
@@ -132,9 +135,22 @@ void Keeper::stop() {
   if (timer_.joinable()) timer_.join();
   last.reset();
   notifier_.stop();
+  reporter_.stop();
+}
+
+void Keeper::start() try {
+  const std::scoped_lock lock{mutex_};
+  if (started_ || stopping_) return;
+  if (!timer_.joinable()) timer_ = core::start_thread("holdfast-timer", [this] { keep_time(); });
+  notifier_.start();
+  if (store_) store_->start();
+  started_ = true;
+} catch (const std::system_error& error) {
+  throw Unavailable{"cannot start a thread for locks: " + error.code().message()};
 }
 
 std::shared_ptr<Store> Keeper::store() {
+  prepare({});
   const std::scoped_lock lock{mutex_};
   return store_;
 }
@@ -142,9 +158,7 @@ std::shared_ptr<Store> Keeper::store() {
 void Keeper::set_alarm(core::TimePoint time) {
   if (time >= alarm_.load()) return;
   const std::scoped_lock lock{mutex_};
-  if (stopping_) return;
   alarm_ = std::min(alarm_.load(), time);
-  if (!timer_.joinable()) timer_ = core::start_thread("holdfast-timer", [this] { keep_time(); });
   alarm_moved_.notify_one();
 }
 

@@ -66,6 +66,12 @@ class Keeper {
   /// The high bits, for a shard's table uses the low ones.
   Shard& shard(std::size_t hash) const { return *shards_[(hash >> 48) & (shards_.size() - 1)]; }
 
+  /// Starts the threads that such a hold needs, for a gate could not undo a failure to start one.
+  /// Throws Unavailable.
+  void prepare(const Terms& terms) {
+    if ((has_store_ || !terms.renew) && !started_.load(std::memory_order_acquire)) start();
+  }
+
   std::vector<LockInfo> list(const Filter& filter);
   bool force_release(std::string_view pool, std::string_view key);
   int presence_descriptor();
@@ -76,13 +82,17 @@ class Keeper {
   void make_shards(std::size_t count);
   [[nodiscard]] std::shared_ptr<Store> store();
   void set_alarm(core::TimePoint time);
+  void start();
   void keep_time();
   void stop();
 
   std::vector<std::unique_ptr<Shard>> shards_;
   core::ForkMark fork_mark_;
   int clients_ = 1;  // under the mutex of open()
-  Notifier notifier_;
+  bool has_store_ = false;
+  std::atomic<bool> started_{false};
+  Notifier notifier_{16};  // fires stop tokens
+  Notifier reporter_{1};   // tells observers, which must not hold those up
 
   std::mutex mutex_;
   std::shared_ptr<Store> store_;

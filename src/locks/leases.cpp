@@ -99,6 +99,7 @@ void Gates::hear_pending(Grant& grant, const Answer& answer) {
       break;
     case Kind::unavailable:
       // Those behind would only learn the same, one after the other.
+      gate.outage_until = ports_.now() + std::chrono::milliseconds{100};
       gate.waiters.for_each([&](Hold& waiter) {
         if (waiter.best_effort && waiter.sightings == gate.sightings) {
           waiter.degraded = true;

@@ -9,8 +9,6 @@
 namespace holdfast::locks {
 
 struct Notifier::State {
-  static constexpr std::size_t most_threads = 16;
-
   std::mutex mutex;
   std::condition_variable posted;
   std::condition_variable ended;
@@ -20,14 +18,27 @@ struct Notifier::State {
   std::vector<std::thread> threads;
 };
 
-Notifier::Notifier() : state_{std::make_shared<State>()} {}
+Notifier::Notifier(std::size_t most_threads)
+    : most_threads_{most_threads}, state_{std::make_shared<State>()} {}
+
+void Notifier::start() {
+  const std::scoped_lock lock{state_->mutex};
+  if (state_->threads.empty()) add_thread();
+}
+
+void Notifier::add_thread() {
+  state_->threads.push_back(
+      core::start_thread("holdfast-notify", [state = state_] { serve(state); }));
+}
 
 void Notifier::post(std::function<void()> job) {
   State& state = *state_;
-  const std::scoped_lock lock{state.mutex};
+  std::unique_lock lock{state.mutex};
+  if (state.stopping) return lock.unlock(), job();
   state.jobs.push_back(std::move(job));
-  if (std::min(++state.unfinished, State::most_threads) > state.threads.size()) {
-    state.threads.push_back(core::start_thread("holdfast-notify", [s = state_] { serve(s); }));
+  try {
+    if (std::min(++state.unfinished, most_threads_) > state.threads.size()) add_thread();
+  } catch (const std::system_error&) {  // the job stays in the queue
   }
   state.posted.notify_one();
 }
@@ -66,6 +77,7 @@ void Notifier::stop() {
   for (std::thread& thread : threads) {
     thread.get_id() == std::this_thread::get_id() ? thread.detach() : thread.join();
   }
+  serve(state_);
 }
 
 }  // namespace holdfast::locks

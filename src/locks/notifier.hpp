@@ -11,18 +11,23 @@ namespace holdfast::locks {
 /// thread when all are busy, so that one slow callback does not keep other holders uninformed.
 class Notifier {
  public:
-  Notifier();
+  explicit Notifier(std::size_t most_threads);
 
+  /// Makes sure of one thread. Throws std::system_error.
+  void start();
+  /// If no thread can be started, the job waits for one that runs, or for stop().
   void post(std::function<void()> job);
   /// Waits until every job but the caller's own has ended.
   void drain(core::TimePoint deadline);
-  /// Runs what is left, and joins. May be called from a job.
+  /// Runs what is left, and joins. May be called from a job. Later jobs run as they are posted.
   void stop();
 
  private:
   struct State;
+  void add_thread();
   static void serve(const std::shared_ptr<State>& state);
 
+  std::size_t most_threads_;
   std::shared_ptr<State> state_;
 };
 

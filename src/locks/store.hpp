@@ -95,6 +95,9 @@ class Store {
   /// Stops the store's threads promptly. The gate has already waited for the drops.
   virtual ~Store() = default;
 
+  /// Starts the store's threads, before any other call. If it throws, it is called again.
+  virtual void start() {}
+
   virtual void request(Ticket ticket, const Claim& claim) = 0;
   /// Comes every third of the lease, and then every tenth until it is answered.
   virtual void renew(Ticket ticket) = 0;
@@ -122,7 +125,7 @@ struct StoreContext {
   int pid = 0;
 };
 
-/// Checks the URL and throws ConfigError. Threads and connections start on first need.
+/// Checks the URL and throws ConfigError. Connections are made on first need.
 /// Null for `memory:`.
 std::unique_ptr<Store> open_store(core::Url url, StoreContext context);
 

@@ -4,11 +4,14 @@
 //   release                           "released" or "lost"
 //   count KEY FILE TIMES              "done", after raising the number in FILE under the lock
 //   fork                              "forked", once a child that stays has dropped its copies
+//   skew HOURS                        "skewed", with its wall clock that far off
+#include <atomic>
 #include <fstream>
 #include <iostream>
 #include <optional>
 #include <sstream>
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <holdfast/locks.hpp>
@@ -16,6 +19,8 @@
 namespace hf = holdfast;
 
 namespace {
+
+std::atomic<long> skew_hours{0};
 
 std::string hold(const hf::Pool& pool, std::istream& words, std::optional<hf::Guard>& guard) {
   std::string key;
@@ -60,6 +65,13 @@ std::string count(const hf::Pool& pool, std::istream& words) {
 
 }  // namespace
 
+// Takes the place of libc's.
+extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {  // NOLINT(readability-*)
+  const long result = syscall(SYS_clock_gettime, clock, time);
+  if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) time->tv_sec += 3600 * skew_hours;
+  return static_cast<int>(result);
+}
+
 int main(int /*count*/, char** arguments) {
   std::optional<hf::Locks> locks{
       std::in_place, arguments[1],
@@ -75,6 +87,10 @@ int main(int /*count*/, char** arguments) {
       if (verb == "check") std::cout << (guard->held() ? "held\n" : "lost\n");
       if (verb == "count") std::cout << count(pool, words) << '\n';
       if (verb == "fork" && fork() == 0) be_the_child(locks, guard);
+      if (long hours = 0; verb == "skew" && words >> hours) {
+        skew_hours = hours;
+        std::cout << "skewed\n";
+      }
       if (verb == "release") {
         guard->release();
         std::cout << "released\n";

@@ -93,7 +93,7 @@ TEST_F(Api, AFanOutTaskIsAnOwnerOfItsOwn) {
   ASSERT_TRUE(has_waiters(locks, "read", 1));
   const core::TaskScope task{&core::current_owner()};
   EXPECT_ERROR(locks.acquire("written", {.mode = Mode::read}), InvalidArgument, "caller");
-  EXPECT_ERROR(locks.acquire("read"), InvalidArgument, "caller");
+  EXPECT_ERROR(locks.acquire("read", {.reentrant = false}), InvalidArgument, "caller");
   EXPECT_ERROR(locks.acquire("seats", {.permits = 1}), InvalidArgument, "caller");
   EXPECT_TRUE(locks.try_acquire("read", {.mode = Mode::read}));
 }
@@ -109,8 +109,7 @@ TEST_F(Api, RunGivesTheWorksResultOrTheSkipHandlers) {
         return skipped.pool + ':' + skipped.key;
       });
   EXPECT_EQ(result, "lock:k");
-  EXPECT_THROW(
-      locks.run("other", {}, [] { throw Busy{"of the work"}; }, [] { ADD_FAILURE(); }), Busy);
+  EXPECT_THROW(locks.run("other", [] { throw Busy{"of the work"}; }, [] { ADD_FAILURE(); }), Busy);
 }
 
 TEST_F(Api, RunThrowsLockLostAfterALossAlsoInPlaceOfCancelled) {
@@ -128,9 +127,7 @@ TEST_F(Api, SynchronizedTakesItsKeyFromTheCall) {
     return locks.list().at(0).key;
   };
   const Document document{5, "text"};
-  const auto call = [&](auto key) {
-    return locks.synchronized({}, key, held_key)(document, nullptr);
-  };
+  const auto call = [&](auto key) { return locks.synchronized(key, held_key)(document, nullptr); };
   EXPECT_EQ(call(arg<0>(&Document::id)), "5");
   EXPECT_EQ(call("constant"), "constant");
   EXPECT_EQ(call([](const Document& own, const auto&) { return own.text; }), "text");
@@ -200,6 +197,19 @@ TEST_F(Api, ASlowStopCallbackKeepsNoOtherHolderUninformed) {
   locks.force_release("slow");
   locks.force_release("other");
   EXPECT_TRUE(eventually([&] { return stop.stop_requested(); }));
+  go.count_down();
+}
+
+TEST_F(Api, ASlowObserverKeepsNoHolderUninformed) {
+  std::latch go{1};
+  Locks own{"memory:", {.lease = 1ms, .renew = false}};
+  own.observe([&](const LockEvent& event) {
+    if (event.kind == Kind::lost) go.wait();
+  });
+  for (int key = 0; key < 40; ++key) {
+    const Guard guard = own.acquire(key);
+    EXPECT_TRUE(eventually([stop = guard.stop_token()] { return stop.stop_requested(); }));
+  }
   go.count_down();
 }
 

@@ -54,15 +54,13 @@ TEST_F(Files, ANewClientClearsAwayWhatADeadOneLeft) {
   EXPECT_EQ(count_files(folder, ".queue") + count_files(folder + "/clients", ".fifo"), 0U);
 }
 
-TEST_F(Files, ADeletedFolderIsALostLockAndFencesStillRise) {
+TEST_F(Files, AFolderThatIsMovedAwayIsALostLockAndFencesStillRise) {
   const Client a{url, "p", {.lease = 300ms}};
   const Client b{url, "p"};
   const Guard guard = a.acquire("k");
   auto waiter = acquire_later(b, "k");
   ASSERT_TRUE(has_waiters(a, "k", 1));
   fs::rename(folder, parent / "doomed");
-  std::error_code still_in_use;
-  fs::remove_all(parent / "doomed", still_in_use);
   EXPECT_TRUE(eventually([&] { return guard.stop_token().stop_requested(); }));
   const Guard next = waiter.get();
   EXPECT_GT(next.fence(), guard.fence());
@@ -100,6 +98,19 @@ TEST_F(Files, OnlyThoseWhoMayWriteInTheFolderMayUseItsFiles) {
   const Guard guard = client.acquire("k");
   for (const auto& entry : fs::recursive_directory_iterator{folder}) {
     EXPECT_EQ(static_cast<int>(entry.status().permissions()), entry.is_directory() ? 0775 : 0660);
+  }
+}
+
+TEST_F(Files, WhatRootMakesBelongsToTheFoldersOwner) {
+  if (geteuid() != 0) GTEST_SKIP() << "it needs root";
+  fs::create_directories(folder);
+  ASSERT_EQ(chown(folder.c_str(), 65534, 65534), 0);
+  const Client client{url, "p"};
+  const Guard guard = client.acquire("k");
+  for (const auto& entry : fs::recursive_directory_iterator{folder}) {
+    struct stat status{};
+    ASSERT_EQ(stat(entry.path().c_str(), &status), 0);
+    EXPECT_EQ(status.st_uid, 65534U) << entry.path();
   }
 }
 

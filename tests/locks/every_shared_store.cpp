@@ -99,6 +99,24 @@ TEST_P(EverySharedStore, AHolderStoppedPastItsFixedLeaseCannotFreeItsSuccessor) 
   EXPECT_FALSE(Client(backend.url(), pool_name).try_acquire("k"));
 }
 
+TEST_P(EverySharedStore, WallClocksThatDisagreeChangeNothing) {
+  const Client client{backend.url(), pool_name};
+  Actor ahead{backend.url(), pool_name, 30s};
+  Actor behind{backend.url(), pool_name, 30s};
+  ahead.ask("skew 24");
+  behind.ask("skew -24");
+  const std::int64_t first = behind.hold("k exclusive");
+  ahead.write("hold k exclusive\n");
+  ASSERT_TRUE(has_waiters(client, "k", 1));
+  EXPECT_EQ(behind.ask("check"), "held");
+  EXPECT_EQ(behind.ask("release"), "released");
+  const std::int64_t second = std::stoll(ahead.read_line().substr(5));
+  EXPECT_GT(second, first);
+  EXPECT_EQ(ahead.ask("release"), "released");
+  EXPECT_GT(behind.hold("k exclusive"), second);
+  behind.finish();
+}
+
 TEST_P(EverySharedStore, AForkedChildNeitherKeepsNorFreesTheLock) {
   const Client client{backend.url(), pool_name};
   Actor actor{backend.url(), pool_name, short_lease};

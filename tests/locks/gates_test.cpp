@@ -272,6 +272,18 @@ TEST_F(HandOver, ServesWaitersInOrderAndQueuesAgainAfter64) {
   EXPECT_EQ(server.requests, 3);
 }
 
+TEST_F(HandOver, DoesNotPassOnAnOutageThatMayBeOver) {
+  Hold& first = node.enter(writer);
+  Hold& second = node.enter(writer);
+  first.best_effort = second.best_effort = true;
+  node.gates.hear({1, Kind::unavailable});
+  ASSERT_TRUE(first.state == State::held && first.degraded);
+  server.now += 1s;
+  node.gates.release(first);
+  node.settle();
+  EXPECT_TRUE(second.state == State::held && !second.degraded);
+}
+
 TEST_F(HandOver, EndsAfter5Milliseconds) {
   Hold& first = node.enter(writer);
   const Hold& second = node.enter(writer);

@@ -67,6 +67,12 @@ class Pool {
     }
   }
 
+  template <class Work, class OnSkip>
+    requires(!std::convertible_to<Work, LockOptions>)
+  decltype(auto) run(Key key, Work&& work, OnSkip&& on_skip) const {
+    return run(std::move(key), none, work, on_skip);
+  }
+
   /// Wraps `function` so that each call runs under a lock. `key` is a constant, hf::arg<N>(), or a
   /// function of all the arguments. `function` may take a `Guard&` before them. A skip handler
   /// takes a `const Skipped&`, and may take the arguments after it.
@@ -83,6 +89,12 @@ class Pool {
       return pool.run(key_for(key, arguments...), options, work,
                       skip_with(on_skip, std::forward<Arguments>(arguments)...)...);
     };
+  }
+
+  template <class KeyOf, class... Rest>
+    requires(!std::convertible_to<KeyOf, LockOptions>)
+  [[nodiscard]] auto synchronized(KeyOf key, Rest... rest) const {
+    return synchronized(none, std::move(key), std::move(rest)...);
   }
 
   [[nodiscard]] Mutex mutex(Key key, LockOptions options = {}) const;

@@ -46,6 +46,10 @@ class FileStore final : public Store {
     thread_.join();
   }
 
+  void start() override {
+    thread_ = core::start_thread("holdfast-files", [this] { serve(); });
+  }
+
   void request(Ticket ticket, const Claim& claim) override {
     post([this, ticket,
           entry = Entry{std::string{claim.pool}, std::string{claim.key}, std::string{claim.label},
@@ -81,7 +85,6 @@ class FileStore final : public Store {
  private:
   void post(std::function<void()> job) {
     const std::scoped_lock lock{mutex_};
-    if (!thread_.joinable()) thread_ = core::start_thread("holdfast-files", [this] { serve(); });
     if (jobs_.empty()) eventfd_write(doorbell_.get(), 1);
     jobs_.push_back(std::move(job));
   }

@@ -37,18 +37,16 @@ Folder::Folder(std::string path) : path_{std::move(path)} {
     fail("make", "");
   }
   descriptor_ = core::Descriptor{::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-  struct stat status{};
-  if (fstat(descriptor(), &status) != 0) fail("open", "");
+  if (fstat(descriptor(), &status_) != 0) fail("open", "");
   if (on_the_network(descriptor())) {
     throw ConfigError{fmt::format(
         "{} is on a network file system, and the file store serves one host; use a local folder, "
         "or Redis or ZooKeeper",
         core::quote(path_))};
   }
-  const mode_t writers = status.st_mode & 0222;
-  file_mode_ = writers | writers << 1;
   if (mkdirat(descriptor(), clients, 0700) == 0) {
-    fchmodat(descriptor(), clients, status.st_mode & 07777, 0);
+    share(core::Descriptor{openat(descriptor(), clients, O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)},
+          status_.st_mode & 07777);
   } else if (errno != EEXIST) {
     fail("make", clients);
   }
@@ -61,13 +59,32 @@ core::Descriptor Folder::open(const std::string& name) const {
     if (!file && errno != ENOENT) fail("open", name);
     if (file) return file;
 
-    file =
-        core::Descriptor{openat(descriptor(), name.c_str(), flags | O_CREAT | O_EXCL, file_mode_)};
+    file = core::Descriptor{openat(descriptor(), name.c_str(), flags | O_CREAT | O_EXCL, 0600)};
     if (!file && errno != EEXIST) fail("make", name);
     if (!file) continue;
-    if ((file_mode_ & 077) != 0) fchmod(file.get(), file_mode_);
+    share(file);
     return file;
   }
+}
+
+void Folder::share(const core::Descriptor& file) const {
+  const mode_t writers = status_.st_mode & 0222;
+  share(file, writers | writers << 1);
+}
+
+void Folder::share(const core::Descriptor& file, mode_t mode) const {
+  // Only root can give a file away, and only a member can choose its group.
+  const uid_t owner = user_ == 0 ? status_.st_uid : user_;
+  if (owner != user_ || (mode & 077) != 0) {
+    [[maybe_unused]] const int refused = fchown(file.get(), owner, status_.st_gid);
+  }
+  if (mode != 0600) fchmod(file.get(), mode);
+}
+
+bool Folder::in_place() const {
+  struct stat now{};
+  return stat(path_.c_str(), &now) == 0 && now.st_dev == status_.st_dev &&
+         now.st_ino == status_.st_ino;
 }
 
 std::vector<std::string> Folder::names(const std::string& within, std::string_view suffix) const {

@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include <sys/types.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "core/process.hpp"
 
@@ -22,8 +23,10 @@ class Folder {
   /// The names in the subfolder `within`, which may be empty, that end in `suffix`.
   [[nodiscard]] std::vector<std::string> names(const std::string& within,
                                                std::string_view suffix) const;
-  /// Whoever may write in the folder may use its files, whatever the umask, and nobody else.
-  [[nodiscard]] mode_t file_mode() const { return file_mode_; }
+  /// Lets whoever may write in the folder use a new file, whoever made it, and nobody else.
+  void share(const core::Descriptor& file) const;
+  /// False once its path names another folder, or none.
+  [[nodiscard]] bool in_place() const;
   [[nodiscard]] int descriptor() const { return descriptor_.get(); }
 
   /// Reports errno.
@@ -33,9 +36,12 @@ class Folder {
   static constexpr const char* clients = "clients";
 
  private:
+  void share(const core::Descriptor& file, mode_t mode) const;
+
   std::string path_;
   core::Descriptor descriptor_;
-  mode_t file_mode_ = 0;
+  struct stat status_{};
+  uid_t user_ = geteuid();
 };
 
 /// False once the file has been deleted.

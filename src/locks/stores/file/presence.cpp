@@ -60,8 +60,8 @@ Presence::Presence(const Folder& folder) : folder_{folder}, id_{new_id()} {
   OpenFifos& fifos = OpenFifos::instance();
   const std::scoped_lock lock{fifos.mutex};
   fifo_ = core::Descriptor{openat(at, draft.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW)};
-  if (!fifo_ || fchmod(fifo_.get(), folder.file_mode()) != 0 ||
-      renameat(at, draft.c_str(), at, name.c_str()) != 0) {
+  if (fifo_) folder.share(fifo_);
+  if (!fifo_ || renameat(at, draft.c_str(), at, name.c_str()) != 0) {
     const int cause = errno;
     unlinkat(at, draft.c_str(), 0);
     errno = cause;

@@ -29,8 +29,10 @@ class Session {
 
   [[nodiscard]] const Folder& folder() const { return folder_; }
   [[nodiscard]] const Presence& presence() const { return presence_; }
-  /// False once someone has deleted its files, after which its records count for nothing.
-  [[nodiscard]] bool intact() const { return presence_.intact() && counter_.intact(); }
+  /// False once someone has moved or deleted its files, after which its records count for nothing.
+  [[nodiscard]] bool intact() const {
+    return folder_.in_place() && presence_.intact() && counter_.intact();
+  }
 
   /// Joins the queue unless it is in it, and takes the lock if its turn has come.
   Standing try_turn(QueueFile& queue, Ticket ticket, const Claim& claim);

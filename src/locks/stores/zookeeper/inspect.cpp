@@ -25,7 +25,7 @@ std::vector<Reply> ask_at_once(Session& session, std::span<const Op> ops) {
     return std::ranges::count(round->replies, Code::interrupted, &Reply::code) == 0;
   };
   std::unique_lock lock{session.mutex()};
-  session.start();
+
   do {
     if (session.login_refused()) throw ConfigError{session.outage()};
     if (session.unreachable() || core::Clock::now() >= deadline)

@@ -79,6 +79,12 @@ class ZooKeeperStore final : public Store, Session::Listener {
     session_.stop();
   }
 
+  void start() override {
+    const std::scoped_lock lock{session_.mutex()};
+    session_.start();
+    timer_ = core::start_thread("holdfast-zk-due", [this] { run(); });
+  }
+
   void request(Ticket ticket, const Claim& claim) override {
     change([&] { tickets_.request(ticket, claim); });
   }
@@ -111,8 +117,6 @@ class ZooKeeperStore final : public Store, Session::Listener {
   template <class Change>
   void change(Change apply) {
     const std::scoped_lock lock{session_.mutex()};
-    session_.start();
-    if (!timer_.joinable()) timer_ = core::start_thread("holdfast-zk-due", [this] { run(); });
     apply();
     tickets_.pump();
     if (has_mail() || (!ticking_ && tickets_.needs_ticks())) wake_.notify_one();
