@@ -40,7 +40,7 @@ class RedisFaults : public testing::Test {
 const LockOptions long_lease{.lease = 1h};
 
 bool is_told(const Guard& guard) {
-  return eventually([stop = guard.stop_token()] { return stop.stop_requested(); });
+  return eventually([&] { return guard.stop_token().stop_requested(); });
 }
 
 }  // namespace

@@ -21,10 +21,12 @@ struct Pairing {
   }
 };
 
+std::string actor_file(const std::string& name) { return REDISSON_ACTOR "/" + name; }
+
 std::string class_path(const std::string& version) {
   const TempDir folder;
   const Finished maven =
-      Process{{"mvn", "--batch-mode", "--quiet", "--file", REDISSON_ACTOR "/pom.xml",
+      Process{{"mvn", "--batch-mode", "--quiet", "--file", actor_file("pom.xml"),
                "-Dredisson.version=" + version, "-Dmdep.outputFile=" + folder / "path",
                "dependency:build-classpath"}}
           .finish(5min);
@@ -42,7 +44,7 @@ struct World {
     const RedisServer& seed = cluster ? cluster->nodes().front() : *server;
     jvm.emplace(std::vector<std::string>{
         "java", "-XX:TieredStopAtLevel=1", "-cp", class_path(pairing.version),
-        REDISSON_ACTOR "/Actor.java", cluster ? "cluster" : "single", "redis://" + seed.address()});
+        actor_file("Actor.java"), cluster ? "cluster" : "single", "redis://" + seed.address()});
     jvm->read_line(2min);
   }
 

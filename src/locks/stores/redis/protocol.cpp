@@ -5,7 +5,6 @@
 #include <new>
 
 #include <fmt/core.h>
-#include <hiredis.h>
 
 #include "core/text.hpp"
 

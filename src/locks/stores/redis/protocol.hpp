@@ -9,10 +9,9 @@
 #include <string_view>
 #include <vector>
 
-#include "locks/stores/redis/settings.hpp"
+#include <hiredis.h>
 
-struct redisReader;
-struct redisReply;
+#include "locks/stores/redis/settings.hpp"
 
 namespace holdfast::locks::redis {
 
