@@ -1,14 +1,15 @@
 #include <csignal>
 #include <cstdlib>
+#include <sstream>
 
 #include <fmt/core.h>
 
 #include <holdfast/rows.hpp>
+#include <holdfast/text.hpp>
 
 #include "cli/arguments.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/report.hpp"
-#include "core/text.hpp"
 
 namespace holdfast::cli {
 namespace {
@@ -24,8 +25,9 @@ std::optional<std::int64_t> fence_token(const AdjustArguments& arguments) {
   if (!arguments.fence_column) return std::nullopt;
   if (arguments.fence_column->empty()) throw InvalidArgument{"--fence-column needs a name"};
   const char* const text = std::getenv("HOLDFAST_FENCE");
-  const auto token = core::parse_number<std::int64_t>(core::trim(text != nullptr ? text : ""));
-  if (token.value_or(0) <= 0) {
+  std::istringstream words{text != nullptr ? text : ""};
+  std::int64_t token = 0;
+  if (!(words >> token) || !(words >> std::ws).eof() || token <= 0) {
     throw InvalidArgument{
         "--fence-column needs a token in HOLDFAST_FENCE; run this under `holdfast run`"};
   }
@@ -49,13 +51,13 @@ int execute(const AdjustArguments& arguments) {
   if (arguments.version_column) shape.version = *arguments.version_column;
   std::vector<Value> key;
   for (const std::string& part : arguments.key) {
-    const auto [column, value] = core::split_once(part, '=');
-    if (column.empty() || column.size() == part.size()) {
+    const std::size_t equals = part.find('=');
+    if (equals == 0 || equals == std::string::npos) {
       throw InvalidArgument{
-          fmt::format("{} is no key; write KEY_COLUMN=VALUE, such as id=1", core::quote(part))};
+          fmt::format("'{}' is no key; write KEY_COLUMN=VALUE, such as id=1", printable(part))};
     }
-    shape.key.emplace_back(column);
-    key.emplace_back(value);
+    shape.key.push_back(part.substr(0, equals));
+    key.emplace_back(part.substr(equals + 1));
   }
   const std::optional<std::int64_t> fence = fence_token(arguments);
 
