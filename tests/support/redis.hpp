@@ -68,6 +68,7 @@ class RedisSentinels {
   RedisServer& primary();
   /// Another one that runs.
   RedisServer& replica();
+  std::deque<RedisServer>& servers() { return servers_; }
   RedisServer& sentinel(std::size_t index) { return sentinels_.at(index); }
 
   /// Has a replica promoted while the primary lives, and waits until all Sentinels say so.

@@ -1,5 +1,6 @@
 #include "support/relay.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <string>
 #include <vector>
@@ -64,8 +65,8 @@ void Relay::pump(Link& link, bool from_client) {
   std::vector<char> buffer(std::size_t{1} << 18);
   for (;;) {
     const ssize_t count = recv(from.get(), buffer.data(), buffer.size(), 0);
-    const std::string_view piece{buffer.data(), count > 0 ? static_cast<std::size_t>(count) : 0};
-    if (!admit(link, from_client, piece) || !send_all(to, piece)) break;
+    const std::span piece{buffer.data(), count > 0 ? static_cast<std::size_t>(count) : 0};
+    if (!admit(link, from_client, piece) || !send_all(to, {piece.data(), piece.size()})) break;
   }
   {
     const std::scoped_lock lock{mutex_};
@@ -76,7 +77,7 @@ void Relay::pump(Link& link, bool from_client) {
 }
 
 // Blocks for as long as the piece is held back. An empty one stands for a close.
-bool Relay::admit(Link& link, bool from_client, std::string_view piece) {
+bool Relay::admit(Link& link, bool from_client, std::span<char> piece) {
   std::unique_lock lock{mutex_};
   const auto is_cut = [&] { return link.fate == Verdict::cut; };
   const auto arrived = std::chrono::steady_clock::now();
@@ -86,8 +87,17 @@ bool Relay::admit(Link& link, bool from_client, std::string_view piece) {
   changed_.wait(
       lock, [&] { return is_cut() || !(silent_ || (!from_client && link.fate == Verdict::mute)); });
   if (piece.empty() || is_cut()) return false;
-  if (!from_client) return link.fate != Verdict::drop_reply;
-  if (const Verdict verdict = judge_ ? judge_(piece) : Verdict::pass; verdict != Verdict::pass) {
+  const std::string_view words{piece.data(), piece.size()};
+  if (!from_client) {
+    for (const auto& [text, other] : translations_) {
+      for (auto at = words.find(text); at != std::string_view::npos;
+           at = words.find(text, at + 1)) {
+        std::ranges::copy(other, &piece[at]);
+      }
+    }
+    return link.fate != Verdict::drop_reply;
+  }
+  if (const Verdict verdict = judge_ ? judge_(words) : Verdict::pass; verdict != Verdict::pass) {
     link.fate = verdict;
     ++faults_;
   }
@@ -109,6 +119,12 @@ void Relay::once(std::string_view text, Verdict verdict) {
 int Relay::faults() const {
   const std::scoped_lock lock{mutex_};
   return faults_;
+}
+
+void Relay::translate(std::string text, std::string other) {
+  other.resize(text.size());
+  const std::scoped_lock lock{mutex_};
+  translations_.emplace(std::move(text), std::move(other));
 }
 
 void Relay::delay(std::chrono::microseconds each_way) {

@@ -5,7 +5,10 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <map>
 #include <mutex>
+#include <span>
+#include <string>
 #include <string_view>
 #include <thread>
 
@@ -38,6 +41,9 @@ class Relay {
   /// How many verdicts other than `pass` have been given.
   [[nodiscard]] int faults() const;
 
+  /// Replaces `text` in the server's replies by `other`, of the same length, as a NAT would a port.
+  void translate(std::string text, std::string other);
+
   /// Holds each piece back this long, in each direction.
   void delay(std::chrono::microseconds each_way);
   /// Holds everything back, a close too, as a dead link does.
@@ -54,7 +60,7 @@ class Relay {
 
   void accept_clients();
   void pump(Link& link, bool from_client);
-  bool admit(Link& link, bool from_client, std::string_view piece);
+  bool admit(Link& link, bool from_client, std::span<char> piece);
 
   std::uint16_t target_;
   std::chrono::milliseconds target_patience_;
@@ -63,6 +69,7 @@ class Relay {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   Judge judge_;
+  std::map<std::string, std::string> translations_;
   int faults_ = 0;
   std::chrono::microseconds delay_{0};
   bool silent_ = false;
