@@ -1,0 +1,28 @@
+// Judges a history. It is pure: it knows the records and the tables' last content, and no server.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "torture/history.hpp"
+#include "torture/tables.hpp"
+
+namespace holdfast::torture {
+
+struct Violation {
+  std::string rule;
+  std::string details;
+  std::vector<Record> evidence{};
+};
+
+struct Verdict {
+  std::vector<Violation> violations;
+  int excused = 0;  // overlaps with a holder that was paused or cut off while Redis lost its data
+};
+
+/// Without `tables`, it judges a run that is still going on.
+Verdict check(std::span<const Record> history, const std::optional<Tables>& tables);
+
+}  // namespace holdfast::torture
