@@ -59,6 +59,24 @@ TEST_F(ZooKeeperSession, ARequestThatIsCancelledWhileItsReplyIsLostLeavesNoOrpha
   EXPECT_TRUE(eventually([&] { return raw.children(folder("k")).size() == 1; }));
 }
 
+// The server never reaps a container that has had no child.
+TEST_F(ZooKeeperSession, AFolderWhoseFirstNodeNeverArrivesIsRemoved) {
+  const Client client{url_through(relay), pool};
+  const Guard keeps_the_pool = client.acquire("other");
+  relay.judge([](std::string_view request) {
+    return request.find("/unused") == std::string_view::npos ? Verdict::pass : Verdict::cut;
+  });
+  std::stop_source stop;
+  auto waiter = acquire_later(client, "unused", {.stop = stop.get_token()});
+  ASSERT_TRUE(eventually([&] { return relay.faults() > 0; }));
+  // As if the link had broken just after the client's own request for it.
+  ASSERT_EQ(raw.ask({Op::Type::make_folder, folder("unused")}).code, Code::ok);
+  stop.request_stop();
+  EXPECT_THROW((void)waiter.get(), Error);
+  relay.heal();
+  EXPECT_TRUE(eventually([&] { return raw.children("/holdfast/" + pool).size() == 1; }));
+}
+
 TEST_F(ZooKeeperSession, ADowngradeWhoseReplyIsLostHappensOnce) {
   const Client a{url_through(relay), pool, {.lease = 6s, .reentrant = true}};
   const Client b{url, pool};

@@ -110,7 +110,7 @@ void Tickets::tick() {
       schedule(ticket, *entry);
     }
   }
-  remove_folders(idle_folders_.expire(now));
+  if (session_.connected()) remove_folders(idle_folders_.expire(now));
 }
 
 bool Tickets::needs_ticks() const {
@@ -156,6 +156,8 @@ void Tickets::step(Ticket ticket, Entry& entry) {
     } else {
       conclude(ticket, entry, Answer::Kind::dropped);
     }
+    // The server reaps only a folder that has had a child.
+    if (entry.made_folder && entry.missing != Missing::nothing) remove_folders({&entry.folder, 1});
     entries_.erase(ticket);
     return;
   }

@@ -132,7 +132,7 @@ void Tickets::on_batch(const Members& members, const Reply& reply) {
 }
 
 void Tickets::on_folder(Ticket ticket, Entry& entry, const Reply& reply) {
-  if (reply.code == Code::ok) entry.made_folder = true;
+  if (reply.code == Code::ok || reply.code == Code::interrupted) entry.made_folder = true;
   on_ancestor(ticket, entry, reply);
 }
 
@@ -204,20 +204,27 @@ void Tickets::share_number(std::vector<Ticket> joined, const std::string& path) 
   });
 }
 
-// Whatever this leaves is reaped by the server.
+// A folder that is in use stays, and the server reaps it later.
 void Tickets::remove_folders(std::span<const std::string> folders) {
   constexpr std::size_t at_once = 100;
-  for (std::size_t first = 0; first < folders.size() && session_.connected(); first += at_once) {
+  const auto postpone = [this](std::span<const std::string> some) {
+    for (const std::string& folder : some) idle_folders_.put(folder, true);
+  };
+  while (!folders.empty() && session_.connected()) {
+    const auto some = folders.first(std::min(at_once, folders.size()));
+    folders = folders.subspan(some.size());
     std::vector<Op> ops;
-    for (const std::string& folder :
-         folders.subspan(first, std::min(at_once, folders.size() - first))) {
+    for (const std::string& folder : some) {
       ops.push_back({Op::Type::remove_folder, session_.settings().base + folder});
     }
-    session_.send(ops, [this, ops](const Reply& reply) {
-      if (reply.code == Code::ok || ops.size() == 1 || !session_.connected()) return;
-      for (const Op& op : ops) session_.send(op, [](const Reply& /*reply*/) {});
-    });
+    session_.send(
+        ops, [this, postpone, sent = std::vector(some.begin(), some.end())](const Reply& reply) {
+          if (reply.code == Code::interrupted) return postpone(sent);
+          if (reply.code == Code::ok || sent.size() == 1) return;
+          for (const std::string& folder : sent) remove_folders({&folder, 1});
+        });
   }
+  postpone(folders);
 }
 
 }  // namespace holdfast::locks::zk
