@@ -10,6 +10,7 @@ if(BUILD_SHARED_LIBS)
   target_link_libraries(holdfast PRIVATE ${archives})
   list(JOIN archives "," archives)
   set_target_properties(holdfast PROPERTIES LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,${archives}"
+    LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   target_link_options(holdfast PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map LINKER:--no-undefined)
