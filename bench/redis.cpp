@@ -154,7 +154,7 @@ std::vector<Workload> redis_workloads() {
 }
 
 const Workloads workloads{redis_workloads()};
-const Workloads scale{lock_scale_workloads("redis", alone)};
+const Workloads scale{lock_scale_workloads("redis", alone, true)};
 
 }  // namespace
 }  // namespace holdfast::bench

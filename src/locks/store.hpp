@@ -96,7 +96,7 @@ class Store {
   virtual ~Store() = default;
 
   /// Starts the store's threads, before any other call. If it throws, it is called again.
-  virtual void start() {}
+  virtual void start() = 0;
 
   virtual void request(Ticket ticket, const Claim& claim) = 0;
   /// Comes every third of the lease, and then every tenth until it is answered.

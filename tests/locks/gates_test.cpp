@@ -98,6 +98,7 @@ class Node final : public Ports, public Store {
     });
   }
 
+  void start() override {}
   void request(Ticket ticket, const Claim& claim) override {
     ++server_.requests;
     outbox.emplace_back([this, ticket, terms = claim.terms, queue = claim.queue] {

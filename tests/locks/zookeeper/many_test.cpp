@@ -22,7 +22,9 @@ class BareStore {
       : pool_{std::move(pool)},
         store_{
             locks::open_store(core::Url::parse(url),
-                              {[this](const Answer& answer) { hear(answer); }, 40s, "host", 1})} {}
+                              {[this](const Answer& answer) { hear(answer); }, 40s, "host", 1})} {
+    store_->start();
+  }
 
   locks::Store* operator->() const { return store_.get(); }
 

@@ -75,12 +75,13 @@ Loop::Loop(const Settings& settings, std::mutex& mutex, Hooks hooks)
 
 Loop::~Loop() = default;
 
+void Loop::start() {
+  state_->thread = core::start_thread("holdfast-redis", [&state = *state_] { state.io.run(); });
+}
+
 void Loop::tick_by(core::TimePoint time) {
   State& state = *state_;
   if (time >= state.next_tick) return;
-  if (state.next_tick == core::never) {
-    state.thread = core::start_thread("holdfast-redis", [&state] { state.io.run(); });
-  }
   state.next_tick = time;
   state.set_timer();
 }

@@ -29,7 +29,8 @@ class Loop {
   Loop(const Settings& settings, std::mutex& mutex, Hooks hooks);
   ~Loop();
 
-  /// Starts the thread on first use.
+  void start();
+
   void tick_by(core::TimePoint time);
   /// Causes an event in which nothing happens but `settle`.
   void nudge();

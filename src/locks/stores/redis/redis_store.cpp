@@ -49,6 +49,8 @@ class RedisStore final : public Store {
         process_{fmt::format(" {} {} ", context.pid, core::percent_encode(context.host))},
         tickets_{settings_, layout_, std::move(context.answer)} {}
 
+  void start() override { tickets_.start(); }
+
   void request(Ticket ticket, const Claim& claim) override {
     const std::string_view mode = to_string(claim.terms.mode);
     std::string about;

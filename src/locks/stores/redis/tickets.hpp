@@ -31,6 +31,7 @@ class Tickets final : Listener {
   Tickets(const Tickets&) = delete;
   Tickets& operator=(const Tickets&) = delete;
 
+  void start() { loop_.start(); }
   void request(Ticket ticket, Entry entry);
   void renew(Ticket ticket);
   void downgrade(Ticket ticket);
