@@ -62,6 +62,7 @@ void hold_many(const Setting& setting, Lap& lap) {
   std::vector<std::optional<Guard>> guards(static_cast<std::size_t>(count));
   const auto share_out = [&](auto each) {
     std::vector<std::future<void>> threads;
+    threads.reserve(takers);
     for (std::size_t first = 0; first < takers; ++first) {
       threads.push_back(std::async(std::launch::async, [&, first] {
         for (std::size_t i = first; i < guards.size(); i += takers) each(i);

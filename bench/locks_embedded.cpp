@@ -18,7 +18,7 @@ namespace {
 
 // Calls `under_lock(key, work)` for each of a thread's 1,024 keys.
 template <class UnderLock>
-OperationMaker over_keys(UnderLock under_lock) {
+OperationMaker over_keys(const UnderLock& under_lock) {
   return [under_lock](int thread) {
     std::vector<std::string> keys(1024);
     for (int i = 0; std::string & key : keys) key = fmt::format("key-{}-{}", thread, i++);

@@ -8,7 +8,7 @@ namespace holdfast::cli {
 namespace {
 
 std::string describe(const LockInfo& holder) {
-  const std::string name = holder.label.empty() ? "another client" : printable(holder.label);
+  std::string name = holder.label.empty() ? "another client" : printable(holder.label);
   if (!holder.pid) return name;
   return fmt::format("{} (pid {} on {}, for {})", name, *holder.pid, printable(holder.host),
                      age(holder));

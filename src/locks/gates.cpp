@@ -17,6 +17,27 @@ bool is_caller(const core::Owner* caller, std::uint64_t owner) {
   return caller != nullptr;
 }
 
+// The holds of a request's own owner, and of the callers that wait for it.
+struct Kin {
+  const Hold* writing = nullptr;  // its own
+  const Hold* reading = nullptr;  // its own, or a caller's
+  int of_callers = 0;
+};
+
+Kin find_kin(const Gate& gate, std::uint64_t owner, const core::Owner* caller, Ports& ports) {
+  Kin kin;
+  for (const Hold* other = gate.holders.front(); other != nullptr; other = other->next) {
+    const bool own = owner != 0 && other->owner == owner;
+    if (!own && !is_caller(caller, other->owner)) continue;
+    // An expired hold is about to be reported lost, and gives no rights.
+    if (other->grant != nullptr && ports.now() >= other->grant->end()) continue;
+    if (writes(other->terms)) return own ? Kin{.writing = other} : Kin{.of_callers = 1};
+    if (other->terms.mode == Mode::read) kin.reading = other;
+    if (!own) ++kin.of_callers;
+  }
+  return kin;
+}
+
 void refuse(Hold& hold, std::string reason) {
   hold.state = State::misused;
   hold.reason = std::make_unique<std::string>(std::move(reason));
@@ -58,29 +79,13 @@ bool Gates::enter_beside_owner(Gate& gate, Hold& hold, const core::Owner* caller
     refuse(hold, permits_disagree(hold.terms.permits, first->terms.permits));
     return true;
   }
-  const bool reenters = hold.owner != 0 && hold.terms.permits == 0;
-  if (!reenters && caller == nullptr) return false;
+  const std::uint64_t owner = hold.terms.permits == 0 ? hold.owner : 0;
+  if (owner == 0 && caller == nullptr) return false;
 
-  const Hold* reading = nullptr;
-  int of_callers = 0;
-  for (Hold* other = gate.holders.front(); other != nullptr; other = other->next) {
-    const bool own = reenters && other->owner == hold.owner;
-    if (!own && !is_caller(caller, other->owner)) continue;
-    // An expired hold is about to be reported lost, and gives no rights.
-    if (other->grant != nullptr && ports_.now() >= other->grant->end()) continue;
-    if (own && writes(other->terms)) {
-      join(hold, *other);
-      return true;
-    }
-    if (other->terms.mode == Mode::read) reading = other;
-    of_callers += own ? 0 : 1;
-    if (!own && writes(other->terms)) {
-      reading = nullptr;
-      break;
-    }
-  }
-
-  if (reading != nullptr && hold.terms.mode == Mode::read) {
+  const auto [writing, reading, of_callers] = find_kin(gate, owner, caller, ports_);
+  if (writing != nullptr) {
+    join(hold, *writing);
+  } else if (reading != nullptr && hold.terms.mode == Mode::read) {
     // Also a task whose caller reads: queueing behind a writer would deadlock all three.
     join(hold, *reading);
   } else if (of_callers >= std::max(hold.terms.permits, 1)) {

@@ -30,6 +30,11 @@ std::string default_store() {
   return url + "/.local/state/holdfast";
 }
 
+void keep_for_ever(std::shared_ptr<const void> state) {
+  static auto* const kept = new std::vector<std::shared_ptr<const void>>;
+  kept->push_back(std::move(state));
+}
+
 LockConfig with_defaults(LockConfig config, const LockOptions& options) {
   config.defaults = locks::inherit(options, config.defaults);
   return config;
@@ -87,8 +92,7 @@ void Locks::close() noexcept {
   if (!state_) return;
   if (!state_->client->inherited()) return state_->client->close();
   // Its threads and sockets are the parent's, so it must never be destroyed here.
-  static auto* const kept = new std::vector<std::shared_ptr<const locks::PoolState>>;
-  kept->push_back(state_);
+  keep_for_ever(state_);
 }
 
 Pool Locks::pool(std::string_view name, const LockOptions& options) const {
