@@ -114,6 +114,7 @@ class Checker {
   void check_permits(const Record& hold, const std::vector<const Record*>& open) {
     if (std::ssize(open) < permits) return;
     std::vector<Record> known;
+    known.reserve(open.size() + 1);
     for (const Record* const other : open) known.push_back(*other);
     known.push_back(hold);
     std::erase_if(known, [&](const Record& each) { return forgotten(each, hold.from); });

@@ -135,8 +135,8 @@ class Run {
     const int number = static_cast<int>(faults_.size());
     plan(lane, {std::move(name),
                 [=, this](Dice& dice) {
-                  Client& client =
-                      clients_.at(static_cast<std::size_t>(first + dice.below(clients - first)));
+                  const int chosen = first + dice.below(clients - first);
+                  Client& client = clients_.at(static_cast<std::size_t>(chosen));
                   const std::scoped_lock lock{client.victim};
                   record(number, kind, client.number, [&] { inflict(client, dice); });
                 },
