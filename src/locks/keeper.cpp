@@ -70,9 +70,7 @@ void Shard::tell(Loss loss, const std::vector<Hold*>& holds) {
     keeper_.notifier_.post([this, loss, untold, client = hold->keep_alive, stop = hold->stop,
                             event = event_of(LockEvent::Kind::lost, *hold)]() mutable {
       stop.request_stop();
-      if (--*untold == 0) Turn {
-          *this
-        } -> told(loss);
+      if (--*untold == 0) turn()->told(loss);
       keeper_.reporter_.post([client, event] { client->emit(event); });
     });
   }
@@ -81,7 +79,7 @@ void Shard::tell(Loss loss, const std::vector<Hold*>& holds) {
 std::shared_ptr<Keeper> Keeper::open(const core::Url& url, Duration lease) {
   auto keeper = std::make_shared<Keeper>();
   const auto route = [&shards = keeper->shards_](const Answer& answer) {
-    Shard::Turn { *shards[answer.ticket % shards.size()] } -> hear(answer);
+    shards[answer.ticket % shards.size()]->turn()->hear(answer);
   };
   keeper->store_ = open_store(url, {route, lease, host_name(), getpid()});
   keeper->has_store_ = keeper->store_ != nullptr;
@@ -109,9 +107,7 @@ void Keeper::make_shards(std::size_t count) {
 }
 
 void Keeper::close(const Client* client) {
-  for (const auto& shard : shards_) Shard::Turn {
-      *shard
-    } -> close(client);
+  for (const auto& shard : shards_) shard->turn()->close(client);
   for (Notifier* each : {&notifier_, &reporter_}) each->drain(core::Clock::now() + release_bound);
   {
     const std::scoped_lock lock{opening};
@@ -119,9 +115,9 @@ void Keeper::close(const Client* client) {
   }
   const core::Wait drain{core::Clock::now() + release_bound};
   for (const auto& shard : shards_) {
-    while (Shard::Turn { *shard } -> has_tickets() && drain.sleep(std::chrono::microseconds{200})) {
+    while (shard->turn()->has_tickets() && drain.sleep(std::chrono::microseconds{200})) {
     }
-    Shard::Turn { *shard } -> forget_store();
+    shard->turn()->forget_store();
   }
   stop();
 }
@@ -172,7 +168,7 @@ void Keeper::keep_time() {
     alarm_ = core::never;  // first, so that an alarm set behind the sweep is not missed
     lock.unlock();
     core::TimePoint next = core::never;
-    for (const auto& shard : shards_) next = std::min(next, Shard::Turn { *shard } -> ring());
+    for (const auto& shard : shards_) next = std::min(next, shard->turn()->ring());
     lock.lock();
     alarm_ = std::min(alarm_.load(), next);
   }
@@ -202,7 +198,7 @@ std::vector<LockInfo> Keeper::list(const Filter& filter) {
 
 bool Keeper::force_release(std::string_view pool, std::string_view key) {
   const std::size_t key_hash = hash_of(pool, key);
-  const bool broke_local = Shard::Turn { shard(key_hash) } -> break_local(pool, key, key_hash);
+  const bool broke_local = shard(key_hash).turn()->break_local(pool, key, key_hash);
   const std::shared_ptr<Store> remote = store();
   return (remote && remote->force_release(pool, key)) || broke_local;
 }

@@ -40,6 +40,8 @@ class alignas(64) Shard final : private Ports {
   Shard(Keeper& keeper, std::size_t index, Store* store, std::int64_t last_fence)
       : gates_{*this, store, last_fence}, keeper_{keeper}, last_ticket_{index} {}
 
+  [[nodiscard]] Turn turn() { return Turn{*this}; }
+
  private:
   void unlock_and_wake();
 
