@@ -237,6 +237,21 @@ TEST_F(RedisFaults, HoldsThatARestartKeptGoOn) {
   EXPECT_NO_THROW(guard.release());
 }
 
+TEST_F(RedisFaults, LeasesAreRestoredAfterARestartFromAnOldSnapshot) {
+  const Client client = connect(long_lease);
+  const Guard writer = client.acquire("written");
+  const Guard reader = client.acquire("read", {.mode = Mode::read});
+  const std::vector<std::string> keys{"holdfast:p:written", "holdfast:p:read",
+                                      server.call({"KEYS", "*rwlock_timeout*"})};
+  for (const std::string& key : keys) ASSERT_EQ(server.call({"EXPIRE", key, "600"}), "1");
+  server.call({"SAVE"});
+  server.restart();
+  for (const std::string& key : keys) {
+    EXPECT_TRUE(eventually([&] { return server.call({"TTL", key}).size() == 4; })) << "an hour";
+  }
+  EXPECT_TRUE(writer.held() && reader.held());
+}
+
 TEST_F(RedisFaults, AFullServerGrantsNothingButRenewsAndReleases) {
   const Client client = connect({.lease = 3s});
   Guard guard = client.acquire("k");

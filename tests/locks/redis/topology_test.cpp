@@ -48,6 +48,24 @@ TEST(RedisReplicas, WhileOneIsStalledNothingIsGrantedAndHoldersAreToldInTime) {
   EXPECT_ERROR(Client(replica.url(no_grace), "p").list(), Unavailable, "it is a replica");
 }
 
+TEST(RedisReplicas, WithTooFewOfThemAHolderIsNotRenewedButHearsOfAnEmptyRestart) {
+  RedisServer primary;
+  RedisServer replica{{.config = "replicaof 127.0.0.1 " + std::to_string(primary.port())}};
+  const Client client{primary.url("restart_grace=0&min_replicas=1"), "p", {.lease = 1h}};
+  const Guard guard = client.acquire("k");
+  const auto expiry = guard.expires_at();
+  replica.kill();
+  ASSERT_TRUE(eventually([&] { return primary.info("connected_slaves") == "0"; }));
+  primary.call({"EXPIRE", "holdfast:p:k", "600"});
+  primary.call({"CLIENT", "KILL", "TYPE", "normal"});
+  ASSERT_TRUE(eventually([&] { return std::stoi(primary.call({"TTL", "holdfast:p:k"})) > 600; }));
+  ASSERT_EQ(client.list("k").size(), 1U);
+  EXPECT_EQ(guard.expires_at(), expiry);
+
+  primary.restart();
+  EXPECT_TRUE(eventually([&] { return guard.stop_token().stop_requested(); }));
+}
+
 TEST(RedisSentinel, AnOldPrimaryThatLivesGrantsNothingAndHoldsMoveToTheNewOne) {
   RedisSentinels group;
   const Client a{group.url(no_grace), "p"};

@@ -53,6 +53,11 @@ void Tickets::land(Node& node, const Flight& flight, Replies replies) {
                        : Problem{fmt::format("only {} of its {} replicas confirm writes",
                                              replies.back().integer(), flight.replicas)});
       look_again(ticket, *entry, retry_pause);
+    } else if (verb == Verb::renew && flight.short_of_replicas) {
+      // It extends nothing here, but it shows a loss. The gate asks for another.
+      entry->answered(verb);
+      entry->wants_renewal = false;
+      hear({ticket, Verb::check}, *entry, result, flight.sent);
     } else {
       if (to_confirm) node.succeeded();
       entry->answered(verb);

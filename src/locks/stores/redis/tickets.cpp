@@ -25,8 +25,7 @@ constexpr auto brief_outage = 250ms;
 constexpr auto redisson_lease = 30s;
 
 bool may_send(const Node& node, Verb verb, TimePoint now) {
-  if (needs_replicas(verb) && !node.has_enough_replicas()) return false;
-  return !takes(verb) || now >= node.opens_at();
+  return !takes(verb) || (node.has_enough_replicas() && now >= node.opens_at());
 }
 
 bool outlives_redisson_readers(const Entry& entry) {
@@ -126,6 +125,12 @@ void Tickets::look_again(Ticket ticket, Entry& entry, std::chrono::nanoseconds p
   loop_.tick_by(entry.due);
 }
 
+// The server may have come back from a snapshot that has the hold, but not its last renewals.
+void Tickets::resume(Ticket ticket, Entry& entry) {
+  if (entry.stage == Stage::held && entry.terms.renew) entry.wants_renewal = true;
+  woken(*entry.node, ticket);
+}
+
 void Tickets::send_backlog(Node& node) {
   while (node.ready() && node.flights < most_flights && !node.backlog.empty()) {
     Flight flight{.operations = {}, .sent = Clock::now()};
@@ -151,6 +156,7 @@ void Tickets::send_backlog(Node& node) {
 // A cluster takes a call for each operation, since one call cannot span slots.
 void Tickets::launch(Node& node, Flight flight) {
   Commands commands;
+  flight.short_of_replicas = !node.has_enough_replicas();
   if (flight.asking) commands.add({"ASKING"});
   for (const Operation& operation : flight.operations) {
     call_.add(operation.verb, operation.ticket, entries_.at(operation.ticket));
@@ -245,7 +251,7 @@ void Tickets::connected(Node& node) {
   // Releases go first, or a request could be refused because of this client's own last hold.
   for (const bool dropping : {true, false}) {
     for (auto& [ticket, entry] : entries_) {
-      if (entry.dropping == dropping) woken(node, ticket);
+      if (entry.dropping == dropping && entry.node == &node) resume(ticket, entry);
     }
   }
 }
@@ -272,7 +278,7 @@ void Tickets::rerouted() {
     entry.node = &node;
     entry.in_backlog = false;
     node.hurry();
-    woken(node, ticket);
+    resume(ticket, entry);
   }
 }
 

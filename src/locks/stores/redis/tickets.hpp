@@ -51,7 +51,8 @@ class Tickets final : Listener {
   struct Flight {
     std::vector<Operation> operations;
     core::TimePoint sent{};
-    int replicas = 0;     // how many WAIT asks for; 0 if there is no WAIT
+    int replicas = 0;  // how many WAIT asks for; 0 if there is no WAIT
+    bool short_of_replicas = false;
     bool asking = false;  // it follows an ASK
   };
 
@@ -63,6 +64,7 @@ class Tickets final : Listener {
   void schedule(Ticket ticket, Entry& entry);
   void keep_in_review(Ticket ticket, Entry& entry);
   void look_again(Ticket ticket, Entry& entry, std::chrono::nanoseconds pause);
+  void resume(Ticket ticket, Entry& entry);
   void send_backlog(Node& node);
   void launch(Node& node, Flight flight);
   void tick(core::TimePoint now);
