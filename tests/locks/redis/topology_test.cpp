@@ -89,6 +89,17 @@ TEST(RedisSentinel, AnOldPrimaryThatLivesGrantsNothingAndHoldsMoveToTheNewOne) {
   EXPECT_GT(waiter.get().fence(), guard.fence());
 }
 
+TEST(RedisSentinel, TheSentinelsAreAskedWhenOneOfTwoReplicasLeaves) {
+  RedisSentinels group{2};
+  RedisServer& replica = group.replica();
+  Relay relay{group.sentinel(0).port()};
+  const Client client{"redis+sentinel://127.0.0.1:" + std::to_string(relay.port()) + "/main", "p"};
+  const Guard guard = client.acquire("k", {.lease = 1h});
+  relay.once("GET-MASTER-ADDR-BY-NAME", Relay::Verdict::cut);
+  replica.kill();
+  EXPECT_TRUE(eventually([&] { return relay.faults() == 1; }));
+}
+
 TEST(RedisSentinel, AKilledPrimaryIsReplacedWithOneSentinelSilent) {
   RedisSentinels group{2};
   const Client a{group.url(no_grace), "p", {.lease = 1min}};

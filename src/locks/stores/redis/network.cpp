@@ -290,7 +290,10 @@ class Link::State : public std::enable_shared_from_this<State> {
                     [=, this](Reply) { fail(closed); }});
   }
 
-  void fail(const Problem& problem) const { events_.failed(problem); }
+  void fail(const Problem& problem) const {
+    const auto self = shared_from_this();  // the callback may destroy this link
+    events_.failed(problem);
+  }
 
   Loop::State& loop_;
   core::Endpoint endpoint_;

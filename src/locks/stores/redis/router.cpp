@@ -73,9 +73,9 @@ void Router::moved(Slot slot, const Endpoint& endpoint) {
   changed_ = stale_ = true;
 }
 
-bool Router::in_doubt() const {
-  const auto troubled = [](const Node& node) {
-    return node.trouble() && !node.trouble()->problem.lasting;
+bool Router::in_doubt(TimePoint now) const {
+  const auto troubled = [now](const Node& node) {
+    return now < node.opens_at() || (node.trouble() && !node.trouble()->problem.lasting);
   };
   return !sources_.empty() && (stale_ || std::ranges::any_of(nodes_, troubled));
 }
@@ -91,7 +91,7 @@ void Router::tick(TimePoint now) {
     end_round();
   }
   if (now < ask_at_) return;
-  if (!round_ && in_doubt()) round_ = Round{.began = now};
+  if (!round_ && in_doubt(now)) round_ = Round{.began = now};
   if (round_ && round_->links.size() < sources_.size()) ask_next(now);
 }
 

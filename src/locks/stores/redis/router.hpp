@@ -34,7 +34,7 @@ class Router {
     core::TimePoint began;
   };
 
-  [[nodiscard]] bool in_doubt() const;
+  [[nodiscard]] bool in_doubt(core::TimePoint now) const;
   void ask_next(core::TimePoint now);
   void source_failed(const core::Endpoint& source, const Problem& problem);
   void end_round();
