@@ -45,6 +45,23 @@ TEST_F(ZooKeeperSession, ALostCreateOrDeleteOrItsLostReplyLeavesNoOrphan) {
   }
 }
 
+TEST_F(ZooKeeperSession, ABreakFindsAHolderThatDowngradesMeanwhile) {
+  const Client holder{url, pool, {.reentrant = true}};
+  Guard writer = holder.acquire("k", {.mode = Mode::write});
+  const Guard reader = holder.acquire("k", {.mode = Mode::read});
+  const std::string node = raw.children(folder("k")).at(0);
+  relay.judge([&](std::string_view request) {
+    if (request.find(node) != std::string_view::npos) {
+      writer.release();
+      EXPECT_TRUE(eventually([&] { return raw.children(folder("k")).at(0) != node; }));
+    }
+    return Verdict::pass;
+  });
+  EXPECT_TRUE(Client(url_through(relay), pool).force_release("k"));
+  relay.heal();
+  EXPECT_TRUE(eventually([&] { return reader.stop_token().stop_requested(); }));
+}
+
 TEST_F(ZooKeeperSession, ARequestThatIsCancelledWhileItsReplyIsLostLeavesNoOrphan) {
   const Client client{url_through(relay), pool};
   const Guard keeps_the_folder = client.acquire("k", {.permits = 2});

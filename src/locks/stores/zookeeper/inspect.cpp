@@ -132,6 +132,26 @@ void list_pool(Session& session, std::uint64_t own, const std::string& pool, std
   }
 }
 
+// A holder that downgrades meanwhile gets a node of another name.
+void remove_holders(Session& session, const std::string& folder, std::vector<NodeName> holders) {
+  while (!holders.empty()) {
+    std::vector<Op> removals;
+    removals.reserve(holders.size());
+    for (const NodeName& node : holders) {
+      removals.push_back({Op::Type::remove, folder + '/' + node.text()});
+    }
+    const std::vector<Reply> replies = ask_or_throw(session, removals);
+    const Queue queue{children(session, folder)};
+    std::vector<NodeName> renamed;
+    for (std::size_t i = 0; i < holders.size(); ++i) {
+      if (replies[i].code != Code::no_node) continue;
+      const auto at = queue.find(holders[i].session, holders[i].ticket);
+      if (at) renamed.push_back(queue.nodes[*at]);
+    }
+    holders = std::move(renamed);
+  }
+}
+
 }  // namespace
 
 std::vector<LockInfo> list_locks(Session& session, const Filter& filter) {
@@ -148,15 +168,13 @@ std::vector<NodeName> break_lock(Session& session, std::string_view pool, std::s
   const std::string folder = session.settings().base + folder_of(pool, key);
   const Queue queue{children(session, folder)};
   std::vector<NodeName> holders;
-  std::vector<Op> removals;
   std::vector<Op> bells;
   for (std::size_t i = 0; i < queue.nodes.size() && queue.holds(i); ++i) {
     const NodeName& node = holders.emplace_back(queue.nodes[i]);
-    removals.push_back({Op::Type::remove, folder + '/' + node.text()});
     bells.push_back({Op::Type::create, bell_of(folder, node.ticket)});
     bells.push_back({Op::Type::remove, bell_of(folder, node.ticket)});
   }
-  ask_or_throw(session, removals);
+  remove_holders(session, folder, holders);
   ask(session, bells);
   return holders;
 }
