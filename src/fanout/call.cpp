@@ -137,6 +137,12 @@ void Call::deliver(Item& item) {
 
 bool Call::drained() const { return active_ == 0 && input_ended_ && unstarted_ == nullptr; }
 
+bool Call::all_ok() const {
+  const Item* item = oldest_;
+  while (item != nullptr && item->ok()) item = item->next;
+  return item == nullptr;
+}
+
 bool Call::over() const { return halted() ? active_ == 0 : drained(); }
 
 std::exception_ptr Call::close(Lock& lock) {

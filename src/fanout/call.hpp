@@ -96,6 +96,8 @@ class Call : public Scheduler::Share {
   [[nodiscard]] virtual bool wants_slot() const { return can_start(); }
   void update_wish() { hub_.scheduler.want(*this, wants_slot()); }
 
+  /// Of the items that have not been delivered.
+  [[nodiscard]] bool all_ok() const;
   [[nodiscard]] Hub& hub() const { return hub_; }
   [[nodiscard]] detail::Feed& feed() const { return feed_; }
   [[nodiscard]] Form form() const { return form_; }

@@ -106,7 +106,7 @@ void Client::confer(Lock& lock) {
     release_slot(*flight);
     flight->item.status = flight->status();
     if (!flight->error) flight->item.response = std::move(flight->reply.response);
-    flight->call.receive(lock, flight->item, std::move(flight->error));
+    flight->call.receive(lock, *flight);
     flights_.erase(flight->place);
   }
   for (auto* list : {&paused_, &rested_, &ended_}) list->clear();

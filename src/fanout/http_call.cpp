@@ -5,6 +5,15 @@
 #include "core/owner.hpp"
 
 namespace holdfast::fanout {
+namespace {
+
+std::exception_ptr after_writes(const std::exception_ptr& error) {
+  return std::make_exception_ptr(
+      OutcomeUnknown{ItemReport{.error = error}.message() +
+                     "; requests that write were sent, so find out which took effect"});
+}
+
+}  // namespace
 
 HttpCall::HttpCall(std::shared_ptr<Client> client, detail::Feed& feed, Form form, bool has_parser,
                    const FanOutOptions& options)
@@ -71,7 +80,11 @@ void HttpCall::serve(Lock& lock, Item& item) {
 }
 
 void HttpCall::conclude(Lock& lock) {
+  const bool cut_short = wrote_ && form() == Form::all_or_nothing && halted();
+  const bool complete = cut_short && all_ok();
   std::exception_ptr error = close(lock);
+  // TimedOut and Cancelled would say that nothing was written.
+  if (cut_short && error == excuse()) error = complete ? nullptr : after_writes(error);
   own_feed_.reset();
   lock.lock();
   error_ = std::move(error);
@@ -86,7 +99,10 @@ void HttpCall::conclude(Lock& lock) {
   }
 }
 
-void HttpCall::receive(Lock& lock, Item& item, std::exception_ptr error) {
+void HttpCall::receive(Lock& lock, Flight& flight) {
+  Item& item = flight.item;
+  std::exception_ptr error = std::move(flight.error);
+  wrote_ = wrote_ || flight.may_have_written();
   if (!error && !has_parser_) feed().run(item, {});  // only moves the response
   const bool needs_user = (!error && has_parser_) || judge(lock, item, std::move(error));
   if (needs_user) {

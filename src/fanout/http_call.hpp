@@ -32,7 +32,7 @@ class HttpCall final : public Call, public std::enable_shared_from_this<HttpCall
 
   // For the client, under the hub's mutex.
   /// Takes the outcome of an item's transfer.
-  void receive(Lock& lock, Item& item, std::exception_ptr error);
+  void receive(Lock& lock, Flight& flight);
   /// A transfer has paused long enough, and needs a slot again.
   void queue_again(Flight& flight);
   Flight* take_rested();
@@ -55,6 +55,7 @@ class HttpCall final : public Call, public std::enable_shared_from_this<HttpCall
   std::list<Item*> inbox_;  // they wait for the parser or for on_error
   std::list<Flight*> rested_;
   std::thread::id attendant_;
+  bool wrote_ = false;  // a request that writes has been sent
   bool done_ = false;
   std::exception_ptr error_;
 

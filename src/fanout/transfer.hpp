@@ -37,6 +37,7 @@ class Transfer : public Exchange {
   [[nodiscard]] core::TimePoint resume_at() const { return resume_at_; }
   /// Of the last response, or 0.
   [[nodiscard]] int status() const { return status_; }
+  [[nodiscard]] bool may_have_written() const { return writes_ && (sent_ || reply.sent); }
 
   std::exception_ptr error;
 
@@ -50,7 +51,6 @@ class Transfer : public Exchange {
   Step fail(std::string_view problem);
   [[nodiscard]] std::string describe(std::string_view problem) const;
   [[nodiscard]] Duration timeout() const { return request_.timeout.value_or(options_.timeout); }
-  [[nodiscard]] bool may_have_written() const { return writes_ && (sent_ || reply.sent); }
 
   const Request& request_;
   const HttpOptions& options_;

@@ -253,5 +253,17 @@ TEST_F(HttpCalls, CancellingAtAnyMomentLeavesNoSlotTaken) {
   EXPECT_TRUE(sees_hung(3));
 }
 
+TEST_F(HttpCalls, AStopAfterAWriteWasAnsweredNeverSaysThatNothingWasWritten) {
+  const auto stopping = [&](const std::vector<Request>& requests) {
+    std::stop_source stop;
+    const auto parser = [&](const Response&) { return stop.request_stop(); };
+    return http.fan_out(requests, parser, {.limit = 1, .stop = stop.get_token()});
+  };
+  EXPECT_ERROR(stopping({post("/a"), get("/b")}), OutcomeUnknown, "which took effect");
+  EXPECT_EQ(stopping({post("/a")}).size(), 1U) << "it had every result";
+  EXPECT_THROW((void)stopping({get("/a"), post("/b")}), Cancelled);
+  EXPECT_EQ(server.count("/b"), 0);
+}
+
 }  // namespace
 }  // namespace holdfast::test
