@@ -47,6 +47,9 @@ struct Request {
 /// malformed method or header.
 void validate(const Request& request);
 
+/// A URL for a message: in quotes, and without its user, password and query.
+[[nodiscard]] std::string display_url(std::string_view url);
+
 struct Response {
   int status = 0;
   Fields headers{};

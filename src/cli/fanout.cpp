@@ -47,7 +47,11 @@ class Job {
   }
 
   int run(Http& http, const std::stop_token& stop) {
-    const FanOutOptions options{.stop = stop, .fail_fast = !keep_going_};
+    std::vector<ItemReport> cut_writes;
+    const auto on_error = [&](const ItemReport& item) {
+      if (item.state == ItemState::cancelled) cut_writes.push_back(item);
+    };
+    const FanOutOptions options{.stop = stop, .on_error = on_error, .fail_fast = !keep_going_};
     const auto requests = std::ranges::subrange(Cursor{this}, std::default_sentinel);
     const auto sink = [this](const auto& outcome) { take(outcome); };
     try {
@@ -61,6 +65,9 @@ class Job {
       if (status_ == 0 || !waiting_.empty() || exit_status(error) > 128) {
         fail(error.what(), exit_status(error));
       }
+    }
+    for (const ItemReport& item : cut_writes) {
+      if (item.index >= written_) fail(item.message(), EX_IOERR);  // stdout failed before its turn
     }
     if (input_error_) fail(input_error_->what(), exit_status(*input_error_));
     if (!stop.stop_requested() && waiting_.empty()) list_the_rest();
@@ -112,6 +119,7 @@ class Job {
       write_failure(entry, outcome.state, error);
     }
     waiting_.pop_front();
+    ++written_;
     progress_.count(outcome.state);
   }
 
@@ -160,6 +168,7 @@ class Job {
   std::optional<Merger> merger_;
   std::deque<Entry> waiting_;  // pulled, and not yet written
   std::optional<InvalidArgument> input_error_;
+  std::size_t written_ = 0;
   int status_ = 0;
 };
 

@@ -70,8 +70,7 @@ void check_spool(bool succeeded) {
   }
 }
 
-}  // namespace
-
+// Unlike display_url(), this keeps all that tells one line from another.
 std::string without_password(std::string url) {
   const std::size_t slashes = url.find("://");
   const std::size_t start = slashes == std::string::npos ? 0 : slashes + 3;
@@ -84,6 +83,8 @@ std::string without_password(std::string url) {
   if (is_port || at == std::string::npos || at < colon) return url;
   return url.replace(colon + 1, at - colon - 1, "***");
 }
+
+}  // namespace
 
 std::string json_line(const std::string& url, ItemState state, const Response* response,
                       const std::string& error) {
@@ -102,9 +103,8 @@ std::string array_elements(const Response& response) {
   if (body.starts_with("\xEF\xBB\xBF")) body.remove_prefix(3);
   const std::size_t open = body.find_first_not_of(space);
   if (body.find('\0') != std::string_view::npos || !Json::accept(body) || body[open] != '[') {
-    const std::string url = without_password(response.url);
-    throw Error{fmt::format("the body from '{}' is not a JSON array, which --merge needs",
-                            printable(url.substr(0, url.find('?'))))};
+    throw Error{fmt::format("the body from {} is not a JSON array, which --merge needs",
+                            display_url(response.url))};
   }
   const std::size_t first = body.find_first_not_of(space, open + 1);
   const std::size_t last = body.find_last_not_of(space, body.rfind(']') - 1);

@@ -13,9 +13,6 @@
 
 namespace holdfast::cli {
 
-/// `url` with `***` for its password.
-std::string without_password(std::string url);
-
 /// One call's line, with its line break. `response` may be null.
 std::string json_line(const std::string& url, ItemState state, const Response* response,
                       const std::string& error);

@@ -103,8 +103,10 @@ std::string origin_of(std::string_view url) {
   return origin;
 }
 
-std::string display(std::string_view url) {
-  const UrlParts parts{url};
+}  // namespace fanout
+
+std::string display_url(std::string_view url) {
+  const fanout::UrlParts parts{url};
   // An unescaped `/`, `?` or `#` in a password makes its start look like a port.
   const std::string_view port = core::split_once(parts.host, ':').second;
   if (!parts.host.starts_with('[') && !port.empty() && !core::parse_number<std::uint16_t>(port)) {
@@ -115,11 +117,9 @@ std::string display(std::string_view url) {
   return core::quote(fmt::format("{}{}{}", parts.scheme, parts.host, path));
 }
 
-}  // namespace fanout
-
 void validate(const Request& request) {
   const auto refuse = [&](std::string_view part, std::string_view problem) {
-    throw InvalidArgument{fmt::format("{} {} {}", part, fanout::display(request.url), problem)};
+    throw InvalidArgument{fmt::format("{} {} {}", part, display_url(request.url), problem)};
   };
   if (const auto problem = fanout::url_problem(request.url); !problem.empty()) {
     refuse("the URL", problem);

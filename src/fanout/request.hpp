@@ -19,9 +19,6 @@ std::string method_of(const Request& request);
 std::string url_of(const Request& request);
 /// `scheme://host:port`, in lower case and without a default port.
 std::string origin_of(std::string_view url);
-/// For messages: quoted, and without the user, password and query, which can hold secrets.
-std::string display(std::string_view url);
-
 bool same_name(std::string_view a, std::string_view b);
 
 }  // namespace holdfast::fanout

@@ -114,7 +114,7 @@ Transfer::Step Transfer::follow_redirect() {
     problem = "would drop TLS";
   }
   if (!problem.empty()) {
-    return refuse(fmt::format("refused a redirect: {} {}", display(target), problem));
+    return refuse(fmt::format("refused a redirect: {} {}", display_url(target), problem));
   }
 
   const bool becomes_get = status_ == 303 ? method != "HEAD" : status_ < 303 && method == "POST";
@@ -178,8 +178,8 @@ Transfer::Step Transfer::fail(std::string_view problem) {
 }
 
 std::string Transfer::describe(std::string_view problem) const {
-  return fmt::format("{} {}{}{}: {}", method_of(request_), display(request_.url),
-                     redirects_ > 0 ? ", redirected to " + display(url) : "",
+  return fmt::format("{} {}{}{}: {}", method_of(request_), display_url(request_.url),
+                     redirects_ > 0 ? ", redirected to " + display_url(url) : "",
                      attempts_ > 1 ? fmt::format(", attempt {}", attempts_) : "", problem);
 }
 

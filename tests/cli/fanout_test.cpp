@@ -179,6 +179,20 @@ TEST_F(FanoutCommand, ExitsWithTheStatusOfItsFailure) {
   EXPECT_THAT(full.err, HasSubstr("cannot write to stdout"));
 }
 
+TEST_F(FanoutCommand, AWriteThatAFullDiskCutShortIsReported) {
+  server.once_hanging(1, "/first", http_reply(200));
+  const Finished finished =
+      run({"sh", "-c", R"("$0" fanout --input - >/dev/full)", HOLDFAST_COMMAND},
+          url("/first") + '\n' + post_line("/hang"));
+  EXPECT_EQ(finished.status, 74);
+  EXPECT_THAT(finished.err, HasSubstr("whether it took effect"));
+}
+
+TEST_F(FanoutCommand, AMergeErrorLeavesOutTheUser) {
+  const Finished finished = fanout({"--merge", url("/text").insert(7, "token@")});
+  EXPECT_THAT(finished.err, testing::AllOf(HasSubstr("not a JSON array"), Not(HasSubstr("token"))));
+}
+
 TEST_F(FanoutCommand, TrustsAPrivateAuthorityOnlyWhenTold) {
   const Certificates& files = certificates();
   const Nginx nginx{fmt::format("ssl_certificate {}; ssl_certificate_key {}; return 204;",
