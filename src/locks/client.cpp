@@ -8,7 +8,6 @@
 #include <holdfast/errors.hpp>
 
 #include "core/text.hpp"
-#include "locks/parker.hpp"
 
 namespace holdfast::locks {
 namespace {
@@ -122,7 +121,7 @@ bool Client::admit(Hold& hold, Duration wait, const StopToken& stop, Enter enter
       return true;
     }
     hold.keep_alive = shared_from_this();
-    if (hold.state == State::waiting) hold.parker = std::make_shared<Parker>();
+    if (hold.state == State::waiting) hold.parker = std::make_shared<core::Parker>();
     own_stop = stop;
   }
   return conclude(hold, wait, own_stop);
@@ -175,7 +174,7 @@ bool Client::start_release(Hold& hold) noexcept {
     turn->release(hold);
   }
   if (hold.awaited != nullptr) {
-    hold.parker = std::make_shared<Parker>();
+    hold.parker = std::make_shared<core::Parker>();
   } else if (hold.state != State::released || hold.observed_from == core::TimePoint{}) {
     return false;
   }

@@ -10,6 +10,7 @@
 #include <stop_token>
 #include <string>
 
+#include "core/parker.hpp"
 #include "core/process.hpp"
 #include "locks/chain.hpp"
 #include "locks/store.hpp"
@@ -17,7 +18,6 @@
 namespace holdfast::locks {
 
 class Client;
-class Parker;
 class Shard;
 struct Gate;
 struct Grant;
@@ -71,7 +71,7 @@ struct Hold {
   // A hold at a gate needs no count of its own, for closing the client first marks it lost. Such a
   // count would be a word that all threads fight over.
   std::shared_ptr<Client> keep_alive;
-  std::shared_ptr<Parker> parker;
+  std::shared_ptr<core::Parker> parker;
   std::chrono::system_clock::time_point since;
   core::TimePoint observed_from;  // zero unless an observer heard of it
   Duration waited;

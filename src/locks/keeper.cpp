@@ -10,7 +10,6 @@
 #include <holdfast/errors.hpp>
 
 #include "locks/client.hpp"
-#include "locks/parker.hpp"
 
 namespace holdfast::locks {
 namespace {
@@ -49,9 +48,9 @@ LockInfo describe(const Hold& hold, const std::string& host) {
 }  // namespace
 
 void Shard::unlock_and_wake() {
-  const std::vector<std::shared_ptr<Parker>> parkers = std::exchange(to_wake_, {});
+  const std::vector<std::shared_ptr<core::Parker>> parkers = std::exchange(to_wake_, {});
   mutex_.unlock();
-  for (const std::shared_ptr<Parker>& parker : parkers) parker->wake();
+  for (const std::shared_ptr<core::Parker>& parker : parkers) parker->wake();
 }
 
 Ticket Shard::new_ticket() { return last_ticket_ += keeper_.shards_.size(); }

@@ -53,7 +53,7 @@ class alignas(64) Shard final : private Ports {
 
   std::mutex mutex_;
   Gates gates_;
-  std::vector<std::shared_ptr<Parker>> to_wake_;
+  std::vector<std::shared_ptr<core::Parker>> to_wake_;
   Keeper& keeper_;
   Ticket last_ticket_;  // a ticket's low bits are its shard's index
 };

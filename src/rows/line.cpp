@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "core/parker.hpp"
 #include "rows/change.hpp"
 
 namespace holdfast::rows {
 
-// Everything but `bell` is guarded by the table's mutex, or belongs to a seat that has the turn.
+// Everything but `parker` is guarded by the table's mutex, or belongs to a seat that has the turn.
 struct Seat {
   enum class State {
     waiting,
@@ -36,7 +37,7 @@ struct Seat {
   Row row;
   std::exception_ptr refusal;
   std::optional<Setback> setback;
-  sql::Bell bell;
+  core::Parker parker;
 };
 
 namespace {
@@ -109,9 +110,9 @@ SeatPtr advance(Line& line) {
   return line.leader;
 }
 
-void ring_unlocked(std::unique_lock<std::mutex>& lock, const SeatPtr& seat) {
+void wake_unlocked(std::unique_lock<std::mutex>& lock, const SeatPtr& seat) {
   lock.unlock();
-  seat->bell.ring();
+  seat->parker.wake();
   lock.lock();
 }
 
@@ -132,8 +133,8 @@ void step_down(Line& line, std::unique_lock<std::mutex> lock,
   }
   const SeatPtr next = line.leader;
   lock.unlock();
-  if (next) next->bell.ring();
-  for (const SeatPtr& member : members) member->bell.ring();
+  if (next) next->parker.wake();
+  for (const SeatPtr& member : members) member->parker.wake();
 }
 
 }  // namespace
@@ -176,7 +177,7 @@ std::optional<Row> Place::await() {
     } else if (seat_->state == State::dropped) {
       enter(*line_, seat_, true);
     } else if (!wait_.over()) {
-      seat_->bell.await(lock, wait_);
+      seat_->parker.sleep(lock, wait_);
     } else if (seat_->state == State::staged) {
       await_verdict(lock);
     } else {
@@ -202,15 +203,15 @@ void Place::take_turn(Lock& lock) {
     seat_->alone = true;
     enter(*line_, seat_, true);
   }
-  ring_unlocked(lock, advance(*line_));
+  wake_unlocked(lock, advance(*line_));
 }
 
 // The change cannot be taken out of the write, but the whole write can be aborted.
 void Place::await_verdict(Lock& lock) {
   const core::Wait a_moment{core::Clock::now() + tolerance};
-  while (seat_->state == State::staged && !a_moment.over()) seat_->bell.await(lock, a_moment);
+  while (seat_->state == State::staged && !a_moment.over()) seat_->parker.sleep(lock, a_moment);
   if (seat_->state == State::staged) line_->interrupt.request_stop();
-  while (seat_->state == State::staged) seat_->bell.await(lock, {});
+  while (seat_->state == State::staged) seat_->parker.sleep(lock, {});
 }
 
 Row Place::lead(const Row& before, const Write& write) {
@@ -233,9 +234,9 @@ void Place::gather(const Row& before) {
   line.interrupt = {};
   const SeatPtr first = advance(line);
   if (!line.asked) return;
-  ring_unlocked(lock, first);
+  wake_unlocked(lock, first);
   const core::Wait briefly{std::min(wait_.deadline, core::Clock::now() + gathering_time)};
-  while (line.asked && !briefly.over()) seat_->bell.await(lock, briefly);
+  while (line.asked && !briefly.over()) seat_->parker.sleep(lock, briefly);
   if (line.asked) std::exchange(line.asked, nullptr)->state = State::dropped;
 }
 

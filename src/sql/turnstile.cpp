@@ -11,18 +11,6 @@ constexpr std::chrono::milliseconds slowest_look{160};
 
 }  // namespace
 
-void Bell::await(std::unique_lock<std::mutex>& lock, const core::Wait& wait) {
-  lock.unlock();
-  {
-    const std::stop_callback on_stop{wait.stop, [this] { ring(); }};
-    const auto since_boot = wait.deadline.time_since_epoch();
-    const auto seconds = std::chrono::floor<std::chrono::seconds>(since_boot);
-    const timespec deadline{seconds.count(), (since_boot - seconds).count()};
-    sem_clockwait(&rings_, CLOCK_MONOTONIC, &deadline);
-  }
-  lock.lock();
-}
-
 bool Turnstile::enter(const core::Wait& wait, bool returns) {
   std::unique_lock lock{mutex_};
   if (free_ > 0 && (returns || waiters_.empty())) {
@@ -33,7 +21,7 @@ bool Turnstile::enter(const core::Wait& wait, bool returns) {
   const auto place = waiters_.insert(returns ? waiters_.begin() : waiters_.end(), self);
   for (auto pause = first_look; !self->admitted && !wait.over();
        pause = std::min(2 * pause, slowest_look)) {
-    self->bell.await(lock, {std::min(wait.deadline, core::Clock::now() + pause), wait.stop});
+    self->parker.sleep(lock, {std::min(wait.deadline, core::Clock::now() + pause), wait.stop});
     fill_places();
   }
   if (!self->admitted) waiters_.erase(place);
@@ -48,7 +36,7 @@ void Turnstile::leave() {
   }
   const std::shared_ptr<Waiter> next = admit_first();
   lock.unlock();
-  next->bell.ring();
+  next->parker.wake();
 }
 
 void Turnstile::step_out() {
@@ -62,7 +50,7 @@ void Turnstile::pass_on() {
 }
 
 void Turnstile::fill_places() {
-  for (; free_ > 0 && !waiters_.empty(); --free_) admit_first()->bell.ring();
+  for (; free_ > 0 && !waiters_.empty(); --free_) admit_first()->parker.wake();
 }
 
 std::shared_ptr<Turnstile::Waiter> Turnstile::admit_first() {

@@ -5,28 +5,9 @@
 #include <memory>
 #include <mutex>
 
-#include <semaphore.h>
-
-#include "core/wait.hpp"
+#include "core/parker.hpp"
 
 namespace holdfast::sql {
-
-/// Wakes one thread. Unlike a condition variable it is rung with no mutex held, so the woken thread
-/// never runs straight into its waker's lock.
-class Bell {
- public:
-  Bell() { sem_init(&rings_, 0, 0); }
-  ~Bell() { sem_destroy(&rings_); }
-  Bell(const Bell&) = delete;
-  Bell& operator=(const Bell&) = delete;
-
-  void ring() { sem_post(&rings_); }
-  /// Releases `lock` until a ring or the end of `wait`. It may also return early.
-  void await(std::unique_lock<std::mutex>& lock, const core::Wait& wait);
-
- private:
-  sem_t rings_{};
-};
 
 /// A semaphore that serves in order of arrival, so that no caller times out while others cycle.
 class Turnstile {
@@ -44,7 +25,7 @@ class Turnstile {
 
  private:
   struct Waiter {
-    Bell bell;
+    core::Parker parker;
     bool admitted = false;
   };
 

@@ -2,12 +2,14 @@
 
 #include <chrono>
 #include <ctime>
+#include <mutex>
+#include <stop_token>
 
 #include <semaphore.h>
 
 #include "core/wait.hpp"
 
-namespace holdfast::locks {
+namespace holdfast::core {
 
 /// Where one thread sleeps. Unlike a condition variable it can be woken after the mutex has been
 /// let go, so the sleeper does not wake only to block again. (GCC 12's std::binary_semaphore loses
@@ -22,14 +24,24 @@ class Parker {
   void wake() { sem_post(&semaphore_); }
 
   /// May return early.
-  void sleep_until(core::TimePoint deadline) {
+  void sleep_until(TimePoint deadline) {
     const std::chrono::nanoseconds time = deadline.time_since_epoch();
     const timespec end{time.count() / 1'000'000'000, time.count() % 1'000'000'000};
     sem_clockwait(&semaphore_, CLOCK_MONOTONIC, &end);
+  }
+
+  /// Releases `lock` until a wake or the end of `wait`. May return early.
+  void sleep(std::unique_lock<std::mutex>& lock, const Wait& wait) {
+    lock.unlock();
+    {
+      const std::stop_callback on_stop{wait.stop, [this] { wake(); }};
+      sleep_until(wait.deadline);
+    }
+    lock.lock();
   }
 
  private:
   sem_t semaphore_{};
 };
 
-}  // namespace holdfast::locks
+}  // namespace holdfast::core
