@@ -1,11 +1,11 @@
 #include "fanout/transfer.hpp"
 
 #include <algorithm>
-#include <initializer_list>
 #include <utility>
 
 #include <fmt/core.h>
 
+#include "core/among.hpp"
 #include "core/text.hpp"
 #include "fanout/request.hpp"
 
@@ -15,13 +15,8 @@ namespace {
 // A server that asks for a longer pause is not waited for, whatever the timeout.
 constexpr Duration longest_pause = std::chrono::minutes{5};
 
-template <class T>
-bool among(T value, std::initializer_list<T> list) {
-  return std::ranges::find(list, value) != list.end();
-}
-
 bool only_reads(std::string_view method) {
-  return among<std::string_view>(method, {"GET", "HEAD", "OPTIONS", "TRACE"});
+  return core::among(method, {"GET", "HEAD", "OPTIONS", "TRACE"});
 }
 
 }  // namespace
@@ -35,8 +30,7 @@ Transfer::Step Transfer::start(core::TimePoint now) {
   }
   const std::string first_method = method_of(request_);
   const bool reads = only_reads(first_method);
-  repeatable_ = request_.idempotent.value_or(
-      reads || among<std::string_view>(first_method, {"PUT", "DELETE"}));
+  repeatable_ = request_.idempotent.value_or(reads || core::among(first_method, {"PUT", "DELETE"}));
   writes_ = !reads || !repeatable_;
   deadline_ = core::after(now, timeout());
   const Step step = attempt();
@@ -74,11 +68,11 @@ Transfer::Step Transfer::replied(core::TimePoint now, core::TimePoint call_deadl
   reply.response.attempts = attempts_;
 
   const bool passing =
-      reply.fault == Fault::network || among(status_, {408, 429, 500, 502, 503, 504});
+      reply.fault == Fault::network || core::among(status_, {408, 429, 500, 502, 503, 504});
   if (passing && plan_retry(now, call_deadline)) return Step::pause;
   if (reply.fault != Fault::none) return fail_by_fault();
   if (status_ >= 400) return refuse(fmt::format("the server answered {}", status_));
-  if (among(status_, {301, 302, 303, 307, 308}) && !reply.redirect.empty() &&
+  if (core::among(status_, {301, 302, 303, 307, 308}) && !reply.redirect.empty() &&
       options_.max_redirects > 0) {
     return follow_redirect();
   }

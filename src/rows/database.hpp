@@ -9,7 +9,7 @@
 #include <holdfast/rows.hpp>
 
 #include "core/process.hpp"
-#include "sql/pool.hpp"
+#include "sql/session.hpp"
 
 namespace holdfast::detail {
 

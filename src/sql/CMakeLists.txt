@@ -1,6 +1,6 @@
 holdfast_library(sql
-  connection.cpp pool.cpp scanner.cpp schema.cpp timestamp.cpp turnstile.cpp value.cpp
-  drivers/watch.cpp)
+  connection.cpp pool.cpp scanner.cpp schema.cpp session.cpp timestamp.cpp turnstile.cpp
+  value.cpp drivers/watch.cpp)
 target_link_libraries(holdfast_sql PUBLIC holdfast::core)
 
 holdfast_driver(holdfast_sql SQLITE MODULES sqlite3>=3.37
