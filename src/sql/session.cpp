@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "core/among.hpp"
 #include "core/text.hpp"
+#include "sql/scanner.hpp"
 
 namespace holdfast::sql {
 namespace {
@@ -14,6 +16,12 @@ using namespace std::chrono_literals;
 constexpr auto commit_grace = 2000ms;
 constexpr auto other_grace = 500ms;
 
+// A procedure or a compound statement, which can commit some of its steps and then fail.
+bool has_steps(std::string_view sql) {
+  return core::among(first_word(sql), {"call", "do", "execute", "begin", "if", "case", "loop",
+                                       "while", "repeat", "for"});
+}
+
 }  // namespace
 
 Result Session::run(std::string_view sql, Values values, bool commits) {
@@ -23,7 +31,13 @@ Result Session::run(std::string_view sql, Values values, bool commits) {
   limit_.grace = commits ? commit_grace : other_grace;
   try {
     return connection_->execute(sql, values, limit_);
+  } catch (const DatabaseError&) {
+    in_disarray_ = commits && has_steps(sql);
+    throw;
   } catch (Failure& failure) {
+    in_disarray_ = commits && has_steps(sql);
+    if (in_disarray_ && failure.kind != Failure::Kind::lost)
+      failure.kind = Failure::Kind::reply_lost;
     if (failure.kind != Failure::Kind::reply_lost) throw;
     // Whatever cut this connection without a word has probably cut the idle ones too.
     if (connection_->broken()) pool_.close_idle();
@@ -72,7 +86,8 @@ void Session::release() noexcept {
   if (!connection_) return;
   begun_ = false;
   try {
-    if (!connection_->broken() && connection_->in_transaction()) {
+    const bool open = std::exchange(in_disarray_, false) || connection_->in_transaction();
+    if (open && !connection_->broken()) {
       connection_->execute("ROLLBACK", {}, {.wait = {core::Clock::now() + other_grace}});
     }
   } catch (const std::exception&) {

@@ -41,6 +41,7 @@ class Session {
   std::unique_ptr<Connection> connection_;
   bool paused_ = false;
   bool begun_ = false;
+  bool in_disarray_ = false;  // a procedure failed, and MySQL does not say what it left open
 };
 
 }  // namespace holdfast::sql

@@ -183,6 +183,28 @@ TEST_P(MariaDbRows, ConnectsThroughASocketAndCallsProcedures) {
   EXPECT_EQ(local.table("stock").read(1).get<int>("quantity"), 5);
 }
 
+TEST_P(ServerRows, AProcedureThatCommitsInStepsIsNeverRunAgain) {
+  const std::string steps =
+      "UPDATE stock SET quantity = quantity + 1 WHERE id = 2; COMMIT; "
+      "SELECT quantity INTO n FROM stock WHERE id = 1 FOR UPDATE NOWAIT; END";
+  run("DROP PROCEDURE IF EXISTS in_steps");
+  run("CREATE PROCEDURE in_steps() " +
+      (is_mysql() ? "BEGIN DECLARE n INT; " + steps
+                  : "LANGUAGE plpgsql AS $$ DECLARE n INT; BEGIN " + steps + " $$"));
+  while_locked([&] { EXPECT_THROW(db.execute("CALL in_steps()"), OutcomeUnknown); });
+  EXPECT_EQ(quantity(2), 6);
+}
+
+TEST_P(MariaDbRows, AProcedureThatFailsLeavesNoTransactionOpen) {
+  run("DROP PROCEDURE IF EXISTS halfway");
+  run("CREATE PROCEDURE halfway() BEGIN START TRANSACTION; UPDATE stock SET quantity = 0; "
+      "SIGNAL SQLSTATE '45000'; END");
+  EXPECT_THROW(db.execute("CALL halfway()"), DatabaseError);
+  stock.adjust(1, "quantity", 1, {.strategy = Strategy::pessimistic});
+  EXPECT_EQ(quantity(1), 6);
+  EXPECT_EQ(quantity(2), 5);
+}
+
 TEST_P(PostgresRows, ValuesDoNotDependOnTheSessionsFormats) {
   const Database odd{url +
                      "?options=-c%20TimeZone%3DAsia%2FKathmandu%20-c%20DateStyle%3DGerman"
