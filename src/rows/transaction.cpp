@@ -4,11 +4,11 @@
 // a global order, and a step waits for a lock only if its row comes after all that it holds.
 // Otherwise it tries the lock without waiting. If that fails, the next attempt starts by locking,
 // in order, every row met so far.
-#include <algorithm>
 #include <map>
 
 #include <fmt/core.h>
 
+#include "core/among.hpp"
 #include "core/text.hpp"
 #include "rows/change.hpp"
 #include "rows/journal.hpp"
@@ -25,13 +25,13 @@ struct MetRow {
 };
 using MetRows = std::map<std::string, MetRow>;  // in the global order
 
-bool ends_transaction(const std::string& word, const sql::Dialect& dialect) {
-  const auto among = [&](std::initializer_list<std::string_view> words) {
-    return std::ranges::find(words, word) != words.end();
-  };
-  return among({"begin", "start", "commit", "end", "abort"}) ||
-         (dialect.ddl_commits && among({"create", "alter", "drop", "rename", "truncate", "lock",
-                                        "grant", "revoke", "analyze", "optimize", "flush"}));
+bool ends_transaction(std::string_view sql, const sql::Dialect& dialect) {
+  const std::string word = sql::first_word(sql);
+  if (word == "rollback") return sql::first_word(sql, 1) != "to" && sql::first_word(sql, 2) != "to";
+  return core::among(word, {"begin", "start", "commit", "end", "abort"}) ||
+         (dialect.ddl_commits &&
+          core::among(word, {"create", "alter", "drop", "rename", "truncate", "lock", "grant",
+                             "revoke", "analyze", "optimize", "flush"}));
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ class detail::TxState {
 
   sql::Result execute(std::string_view sql, sql::Values values) {
     const std::scoped_lock one_at_a_time{mutex_};
-    if (ends_transaction(sql::first_word(sql), session_.dialect())) {
+    if (ends_transaction(sql, session_.dialect())) {
       throw InvalidArgument{
           fmt::format("{} would end the transaction; run it outside transact", core::quote(sql))};
     }

@@ -90,8 +90,12 @@ Numbered number_placeholders(std::string_view sql) {
   return result;
 }
 
-std::string first_word(std::string_view sql) {
-  while (!sql.empty() && !is_letter(sql.front())) sql.remove_prefix(piece_length(sql));
+std::string first_word(std::string_view sql, int skipped) {
+  while (!sql.empty() && (!is_letter(sql.front()) || skipped-- > 0)) {
+    // MySQL's comment. No other dialect has a `#` this early.
+    sql.remove_prefix(sql.front() == '#' ? std::min(sql.find('\n'), sql.size())
+                                         : piece_length(sql));
+  }
   return core::lower_case(sql.substr(0, word_length(sql)));
 }
 

@@ -16,7 +16,8 @@ struct Numbered {
 /// names and comments stay as they are. SQLite and MySQL read `?` themselves.
 Numbered number_placeholders(std::string_view sql);
 
-/// The statement's first word after any comments, in lower case. Empty if there is none.
-std::string first_word(std::string_view sql);
+/// The statement's first word after any comments and `skipped` words, in lower case. Empty if there
+/// is none.
+std::string first_word(std::string_view sql, int skipped = 0);
 
 }  // namespace holdfast::sql

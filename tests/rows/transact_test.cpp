@@ -32,7 +32,12 @@ TEST_P(Rows, ABodyMayGoOnAfterARefusalButNotAfterADatabaseError) {
   db.transact([&](Tx& tx) {
     EXPECT_THROW(tx.adjust(stock, 1, "quantity", -9), OutOfBounds);
     EXPECT_THROW(tx.adjust(stock, 3, "quantity", -1), NotFound);
-    EXPECT_ERROR(tx.execute("/* early */ commit"), InvalidArgument, "would end");
+    for (const char* ending : {"/* early */ commit", "# note\nCOMMIT", "ROLLBACK AND CHAIN"}) {
+      EXPECT_ERROR(tx.execute(ending), InvalidArgument, "would end");
+    }
+    tx.execute("SAVEPOINT before_it");
+    tx.adjust(stock, 1, "quantity", 10);
+    tx.execute("ROLLBACK TO SAVEPOINT before_it");
     EXPECT_ERROR(tx.read(Database{url}.table("stock"), 1), InvalidArgument, "another Database");
     tx.update(stock, 1, add(1));
   });
