@@ -111,19 +111,9 @@ bool Change::may_merge() const {
 }
 
 Row Change::read(sql::Session& session, detail::TableState::Lock lock) const {
-  for (std::size_t i = 0; i < key_.size(); ++i) {
-    // PostgreSQL would call a number beyond the column's range an error.
-    const sql::Column& column = table_.column(table_.key()[i]);
-    const auto* number = std::get_if<std::int64_t>(&key_[i].data());
-    if (number != nullptr && (*number < column.min || *number > column.max)) fail_not_found();
-  }
   std::optional<Row> row = table_.select(session, key_, lock);
-  if (!row) fail_not_found();
+  if (!row) throw NotFound{subject() + ": there is no such row; check the key, or insert it first"};
   return *std::move(row);
-}
-
-void Change::fail_not_found() const {
-  throw NotFound{subject() + ": there is no such row; check the key, or insert it first"};
 }
 
 Row Change::apply(const Row& before) const {

@@ -46,7 +46,6 @@ class Change {
   [[nodiscard]] std::int64_t checked_version(const Row& row) const;
   void call(const RowFunction& function, const Row& before, Row& after) const;
   [[nodiscard]] std::int64_t adjusted(const Adjustment& adjustment, const Value& value) const;
-  [[noreturn]] void fail_not_found() const;
 
   const detail::TableState& table_;
   std::vector<Value> key_;

@@ -257,6 +257,8 @@ void Place::write_for_all(const Write& write) {
   } catch (const DatabaseError& error) {
     // Whose fault it was shows when each tries alone.
     setback = {Kind::interrupted, error.what()};
+  } catch (const ConfigError& error) {  // no connection could be made, so nothing was sent
+    setback = {Kind::interrupted, error.what()};
   } catch (const std::exception& error) {
     setback = {Kind::reply_lost, error.what()};
   }

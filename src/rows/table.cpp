@@ -166,6 +166,12 @@ bool TableState::merges(const Row& before, const Row& after) const {
 }
 
 std::optional<Row> TableState::select(sql::Session& session, sql::Values key, Lock lock) const {
+  for (std::size_t i = 0; i < key.size(); ++i) {
+    // PostgreSQL would call a number beyond the column's range an error.
+    const sql::Column& part = column(key_[i]);
+    const auto* number = std::get_if<std::int64_t>(&key[i].data());
+    if (number != nullptr && (*number < part.min || *number > part.max)) return std::nullopt;
+  }
   sql::Result result = session.read(selects_[static_cast<std::size_t>(lock)], key);
   if (result.rows.empty()) return std::nullopt;
   // An index with another collation, or a child table, can hide this from the check at opening.

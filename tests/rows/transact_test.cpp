@@ -28,6 +28,20 @@ TEST_P(Rows, ATransactionCommitsAllOrNothing) {
   EXPECT_EQ(number("SELECT COUNT(*) FROM orders"), 1);
 }
 
+TEST_P(ServerRows, AKeyBeyondItsColumnsRangeIsNotFoundOnARetryEither) {
+  create("small", "id INT PRIMARY KEY, version BIGINT NOT NULL");
+  const Table small = db.table("small");
+  int runs = 0;
+  const auto body = [&](Tx& tx) {
+    EXPECT_THROW(tx.read(small, std::int64_t{1} << 40), NotFound);
+    if (++runs > 1) return;
+    (void)tx.read(stock, 2);
+    while_locked([&] { EXPECT_ANY_THROW(tx.read(stock, 1)); });
+  };
+  db.transact(body, {.timeout = patience});
+  EXPECT_EQ(runs, 2);
+}
+
 TEST_P(Rows, ABodyMayGoOnAfterARefusalButNotAfterADatabaseError) {
   db.transact([&](Tx& tx) {
     EXPECT_THROW(tx.adjust(stock, 1, "quantity", -9), OutOfBounds);
