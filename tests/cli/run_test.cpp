@@ -44,7 +44,10 @@ TEST_F(Run, PassesOnInputOutputArgumentsAndStatus) {
 }
 
 TEST_F(Run, TheCommandInheritsTheSameSignalSettingsAndWithCloseNoDescriptor) {
-  const Words probe{"sh", "-c", "ls /proc/$$/fd; grep -E 'SigBlk|SigIgn' /proc/self/status"};
+  // The signals from 33 up are left out: glibc takes that one over when it starts a thread.
+  const Words probe{
+      "sh", "-c",
+      R"(ls /proc/$$/fd; sed -En 's/^(SigBlk|SigIgn).*(.{8})$/\1 \2/p' /proc/self/status)"};
   const auto under = [&](Words words) {
     words.insert(words.begin(), {"env", "--ignore-signal=HUP,CHLD"});
     words.insert(words.end(), probe.begin(), probe.end());
