@@ -184,14 +184,12 @@ TEST_P(MariaDbRows, ConnectsThroughASocketAndCallsProcedures) {
 }
 
 TEST_P(ServerRows, AProcedureThatCommitsInStepsIsNeverRunAgain) {
-  const std::string steps =
-      "UPDATE stock SET quantity = quantity + 1 WHERE id = 2; COMMIT; "
-      "SELECT quantity INTO n FROM stock WHERE id = 1 FOR UPDATE NOWAIT; END";
-  run("DROP PROCEDURE IF EXISTS in_steps");
-  run("CREATE PROCEDURE in_steps() " +
-      (is_mysql() ? "BEGIN DECLARE n INT; " + steps
-                  : "LANGUAGE plpgsql AS $$ DECLARE n INT; BEGIN " + steps + " $$"));
-  while_locked([&] { EXPECT_THROW(db.execute("CALL in_steps()"), OutcomeUnknown); });
+  const std::string step = "BEGIN UPDATE stock SET quantity = quantity + 1; COMMIT; ";
+  run("DROP PROCEDURE IF EXISTS deadlocks");
+  run("CREATE PROCEDURE deadlocks() " +
+      (is_mysql() ? step + "SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213; END"
+                  : "LANGUAGE plpgsql AS $$ " + step + "RAISE deadlock_detected; END $$"));
+  EXPECT_THROW(db.execute("CALL deadlocks()"), OutcomeUnknown);
   EXPECT_EQ(quantity(2), 6);
 }
 
