@@ -89,7 +89,7 @@ TEST_F(Api, AFanOutTaskIsAnOwnerOfItsOwn) {
   const Guard writing = locks.acquire("written");
   const Guard reading = locks.acquire("read", {.mode = Mode::read});
   const Guard seat = locks.acquire("seats", {.permits = 1});
-  auto writer = acquire_later(locks, "read", {.wait = 300ms});
+  [[maybe_unused]] const auto writer = acquire_later(locks, "read", {.wait = 300ms});
   ASSERT_TRUE(has_waiters(locks, "read", 1));
   const core::TaskScope task{&core::current_owner()};
   EXPECT_ERROR(locks.acquire("written", {.mode = Mode::read}), InvalidArgument, "caller");

@@ -5,7 +5,8 @@ namespace holdfast::test {
 namespace {
 
 template <class... Parameters, class... Arguments>
-void on_all(const RelayedUrl& link, void (Relay::*action)(Parameters...), Arguments... arguments) {
+void on_all(const RelayedUrl& link, void (Relay::*action)(Parameters...),
+            const Arguments&... arguments) {
   for (const auto& relay : link.relays) std::invoke(action, *relay, arguments...);
 }
 

@@ -222,7 +222,7 @@ TEST_P(EveryStore, ListShowsHoldersAndWaiters) {
   const Client b{backend.url(), pool_name, {.mode = Mode::read, .label = "second"}};
   const Client c{backend.url(), pool_name};
   Guard guard = a.acquire("k", {.mode = Mode::write});
-  auto waiter = acquire_later(b, "k");
+  [[maybe_unused]] const auto waiter = acquire_later(b, "k");
   ASSERT_TRUE(has_waiters(c, "k", 1));
   for (const Client* client : {&a, &c}) {
     std::vector<LockInfo> all = client->locks.list();

@@ -88,7 +88,7 @@ TEST_P(EveryStore, DestroyingLocksCancelsItsWaitersAndEndsItsHolds) {
   const Client b{backend.url(), pool_name};
   const Guard theirs = b.acquire("theirs");
   std::optional<Client> a{std::in_place, backend.url(), pool_name};
-  const Pool pool = *a;
+  const Pool pool = a->locks.pool(pool_name, a->options());
   Guard guard = a->acquire("own");
   const std::stop_token stop = guard.stop_token();
   auto waiter = acquire_later(pool, "theirs");

@@ -10,7 +10,7 @@ inline constexpr std::chrono::seconds patience{30};
 
 /// Polls until `condition()` holds. False if it has not by `limit`.
 template <class Condition>
-[[nodiscard]] bool eventually(Condition condition, std::chrono::nanoseconds limit = patience) {
+[[nodiscard]] bool eventually(Condition&& condition, std::chrono::nanoseconds limit = patience) {
   const auto deadline = std::chrono::steady_clock::now() + limit;
   while (!condition()) {
     if (std::chrono::steady_clock::now() >= deadline) return false;

@@ -40,6 +40,7 @@ class Pool {
     requires(!std::convertible_to<Keys, Key>)
   Guards acquire_all(Keys&& keys, const LockOptions& options = none) const {
     std::vector<Key> all;
+    if constexpr (std::ranges::sized_range<Keys>) all.reserve(std::ranges::size(keys));
     for (auto&& key : keys) all.emplace_back(key);
     return acquire_keys(std::move(all), options);
   }
@@ -86,7 +87,8 @@ class Pool {
       const auto work = [&](Guard& guard) -> decltype(auto) {
         return call_with(function, guard, std::forward<Arguments>(arguments)...);
       };
-      return pool.run(key_for(key, arguments...), options, work,
+      Key name = key_for(key, arguments...);
+      return pool.run(std::move(name), options, work,
                       skip_with(on_skip, std::forward<Arguments>(arguments)...)...);
     };
   }
