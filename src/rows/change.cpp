@@ -121,7 +121,8 @@ Row Change::apply(const Row& before) const {
     if (const std::int64_t stamp = sql::number_of(before.values()[*at]);
         *conditions_.fence < stamp) {
       throw LockLost{
-          fmt::format("{}: the fencing token {} is older than the row's {}; take the lock again",
+          fmt::format("{}: the fencing token {} is older than the row's {}; take the lock again, "
+                      "and fence a row with one lock only",
                       subject(), *conditions_.fence, stamp)};
     }
   }

@@ -52,6 +52,11 @@ class detail::TxState {
       if (overrides_body_) std::rethrow_exception(failure_);
       throw;
     }
+    if (options_.fence && wrote_ && !fenced_ && !failure_) {
+      throw InvalidArgument{
+          "transact: the token would go unchecked, so nothing was written; take a step on a table "
+          "that was opened with its .fence column"};
+    }
     guarded([&] { session_.commit(); });
   }
 
@@ -64,11 +69,13 @@ class detail::TxState {
                       core::quote(table->name()))};
     }
     if (table->fence() && !conditions.fence) conditions.fence = options_.fence;
+    fenced_ = fenced_ || table->fence();
     const rows::Change change{*table, key, action, conditions};
     const Lock lock = lock_for(table, change);
     const Row before = guarded([&] { return change.read(session_, lock); });
     Row after = change.apply(before);
     guarded([&] { table->store(session_, change.key(), before, after, lock != Lock::none); });
+    wrote_ = wrote_ || !std::holds_alternative<rows::Change::Look>(action);
     return after;
   }
 
@@ -78,7 +85,9 @@ class detail::TxState {
       throw InvalidArgument{
           fmt::format("{} would end the transaction; run it outside transact", core::quote(sql))};
     }
-    return guarded([&] { return session_.write(sql, values); });
+    sql::Result result = guarded([&] { return session_.write(sql, values); });
+    wrote_ = wrote_ || result.written > 0;
+    return result;
   }
 
  private:
@@ -115,6 +124,8 @@ class detail::TxState {
   std::recursive_mutex mutex_;  // an update's function may take further steps
   std::exception_ptr failure_;
   bool overrides_body_ = false;
+  bool wrote_ = false;
+  bool fenced_ = false;  // a step was on a fenced table
 };
 
 Committed Database::transact(const std::function<void(Tx&)>& body,

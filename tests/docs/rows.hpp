@@ -17,6 +17,7 @@ struct Line {
 
 struct Order {
   std::int64_t id;
+  std::int64_t customer;
   holdfast::Decimal total;
 };
 

@@ -42,6 +42,15 @@ TEST_P(ServerRows, AKeyBeyondItsColumnsRangeIsNotFoundOnARetryEither) {
   EXPECT_EQ(runs, 2);
 }
 
+TEST_P(Rows, ATransactionWhoseTokenNoStepChecksWritesNothing) {
+  const auto by_step = [&](Tx& tx) { tx.adjust(stock, 1, "quantity", 1); };
+  const auto by_sql = [&](Tx& tx) { tx.execute("UPDATE stock SET quantity = 0"); };
+  EXPECT_ERROR(db.transact(by_step, {.fence = 1}), InvalidArgument, "unchecked");
+  EXPECT_ERROR(db.transact(by_sql, {.fence = 1}), InvalidArgument, "unchecked");
+  EXPECT_NO_THROW(db.transact([](Tx& tx) { (void)tx.query("SELECT 1"); }, {.fence = 1}));
+  EXPECT_EQ(quantity(), 5);
+}
+
 TEST_P(Rows, ABodyMayGoOnAfterARefusalButNotAfterADatabaseError) {
   db.transact([&](Tx& tx) {
     EXPECT_THROW(tx.adjust(stock, 1, "quantity", -9), OutOfBounds);
