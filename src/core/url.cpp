@@ -38,7 +38,9 @@ Endpoint parse_endpoint(std::string_view text) {
   if (host.empty()) malformed("a host name is missing");
   const auto number = parse_number<std::uint16_t>(port);
   if (!port.empty() && number.value_or(0) == 0) {
-    malformed("the port is not a number from 1 to 65535; a password goes before '@host'");
+    malformed(
+        "the port is not a number from 1 to 65535; a password goes before '@host', and parameters "
+        "after '?'");
   }
   return {decode(host), number.value_or(0)};
 }
@@ -58,6 +60,7 @@ void parse_authority(std::string_view authority, Url& url) {
 }
 
 void parse_query(std::string_view query, Url& url) {
+  if (query.find('?') != npos) url.fail("join parameters with '&', and write a plain '?' as %3F");
   for (const std::string_view pair : split(query, '&')) {
     if (pair.empty()) continue;
     const auto [name, value] = split_once(pair, '=');
@@ -97,15 +100,17 @@ Url Url::parse(std::string_view text) {
 
   auto [path, query] = split_once(rest, '?');
   url.display = url.scheme + ':';
+  const bool names_a_file = url.scheme == "file" || url.scheme == "sqlite";
   std::string_view authority;
   if (path.starts_with("//")) {
     authority = split_once(path.substr(2), '/').first;
     path.remove_prefix(2 + authority.size());
     url.display += "//";
+  } else if (!path.empty() && !names_a_file && url.scheme != "memory") {
+    malformed("a server's URL starts with a scheme and two slashes, as in redis://HOST");
   }
   // A password with a bare '/' or '?' spills out of the authority, into parts that messages show.
   const std::string_view tail = rest.substr(static_cast<std::size_t>(path.data() - rest.data()));
-  const bool names_a_file = url.scheme == "file" || url.scheme == "sqlite";
   if (!names_a_file && tail.find('@') != npos) {
     malformed(
         "write it as SCHEME://USER:PASSWORD@HOST, with '/' and '?' in the password as %2F and "

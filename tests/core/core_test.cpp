@@ -79,6 +79,12 @@ TEST(Url, NeverShowsAMisplacedPassword) {
   }
 }
 
+TEST(Url, RefusesSlipsThatWouldNameAnotherLockOrServer) {
+  EXPECT_ERROR(Url::parse("redis://host?prefix=a:?min_replicas=0"), ConfigError, "with '&'");
+  EXPECT_ERROR(Url::parse("postgresql:/host:5432/shop"), ConfigError, "two slashes");
+  EXPECT_ERROR(Url::parse("localhost:6379"), ConfigError, "two slashes");
+}
+
 TEST(Url, NamesAnUnknownParameterAndTheKnownOnes) {
   Url url = Url::parse("redis://host?prefx=a");
   EXPECT_FALSE(url.take("prefix"));
