@@ -156,9 +156,12 @@ void declare(CLI::App& app, FanoutArguments& fanout) {
 }
 
 // A stray word may be a URL with a password, or a header's value, so only a flag's name is shown.
-std::string describe_stray(const Words& stray, const std::string& subcommand) {
+std::string describe_stray(const CLI::App& app, const std::string& subcommand) {
+  const Words stray = app.remaining(true);
+  const bool too_early = !subcommand.empty() && app.remaining_size() > 0;
   const std::string first = stray.empty() ? "" : stray.front();
   if (first.starts_with('-') && first != "--") {
+    if (too_early) return "flags go after the subcommand";
     const std::size_t length = first.starts_with("--") ? first.find('=') : 2;
     return "unknown option " + printable(first.substr(0, length));
   }
@@ -203,10 +206,9 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       const std::string name =
           app_.get_subcommands().empty() ? "" : app_.get_subcommands()[0]->get_name();
-      const Words stray = app_.remaining(true);
       throw InvalidArgument{fmt::format("{}; see holdfast {}--help",
                                         dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr
-                                            ? describe_stray(stray, name)
+                                            ? describe_stray(app_, name)
                                             : printable(error.what()),
                                         name.empty() ? "" : name + ' ')};
     }

@@ -102,6 +102,7 @@ int execute(const LsArguments& arguments) {
     std::erase_if(
         all, [&](const LockInfo& info) { return arguments.key && info.key != *arguments.key; });
   }
+  if (all.empty() && !arguments.json) note("no such locks on " + locks.store());
   print(arguments.json ? as_json(all) : as_table(all));
   return 0;
 }

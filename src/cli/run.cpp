@@ -115,9 +115,10 @@ Ending run_locked(const RunArguments& arguments) {
   Supervisor supervisor{watchdog, *guard};
   const Report report = supervisor.run(grace, guard->degraded() ? -1 : locks.presence_descriptor());
   if (report.kind == Report::Kind::expired) {
-    throw LockLost{fmt::format(
-        "the command was stopped, because {} {}", name,
-        *pool.options().renew ? "was not renewed in time" : "neared the end of its fixed lease")};
+    throw LockLost{fmt::format("the command was stopped, because {} {} of {}", name,
+                               *pool.options().renew ? "was not renewed in time for its lease"
+                                                     : "neared the end of its fixed lease",
+                               to_string(*pool.options().lease))};
   }
   const bool lingers = guard->held() && Duration{Clock::now() - start} < arguments.at_least;
   supervisor.linger(start +

@@ -110,10 +110,13 @@ class Reader {
     } catch (const toml::parse_error& error) {
       // The parser quotes what it saw, which may be part of a password.
       const std::string_view problem = error.description();
-      throw ConfigError{fmt::format(
-          "{}:{}: not valid TOML ({}); text, URLs and durations need quotes, as in wait = \"5s\"",
-          printable(path_), error.source().begin.line,
-          printable(problem.substr(0, problem.find(", saw"))))};
+      const char* const fix =
+          problem.find("utf-8") != std::string_view::npos
+              ? "save the file as UTF-8"
+              : R"(use plain spaces, and straight quotes around text and durations, as in wait = "5s")";
+      throw ConfigError{fmt::format("{}:{}: not valid TOML ({}); {}", printable(path_),
+                                    error.source().begin.line,
+                                    printable(problem.substr(0, problem.find(", saw"))), fix)};
     }
   }
 

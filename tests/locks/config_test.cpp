@@ -39,6 +39,8 @@ TEST_F(Config, AnErrorGivesTheFileTheLineAndTheKey) {
   EXPECT_ERROR(read("[pools.'a b']"), ConfigError, "not a pool name");
   EXPECT_ERROR(read("store = ''"), ConfigError, "toml:1: store");
   EXPECT_ERROR(read("[defaults]\nwait = 5s"), ConfigError, "toml:2: not valid TOML");
+  EXPECT_ERROR(read("[defaults]\nwait = “5s”"), ConfigError, "straight quotes");
+  EXPECT_ERROR(read("# caf\xe9 \n"), ConfigError, "save the file as UTF-8");
   EXPECT_ERROR(Locks::from_file(folder / "missing"), ConfigError, "No such file");
 }
 

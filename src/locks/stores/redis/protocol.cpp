@@ -117,7 +117,10 @@ Problem explain_login(std::string_view error) {
   }
   const bool echoes = mentions(error, {"with args"});
   if (!echoes && !error.starts_with("WRONGPASS")) return explain(error);
-  return {"it rejected the login; check the user and password", true};
+  return {
+      "it rejected the login; check the user and password, and write a password alone as "
+      ":PASSWORD@HOST",
+      true};
 }
 
 std::string_view info_field(std::string_view info, std::string_view name) {
