@@ -15,13 +15,13 @@
 namespace holdfast::bench {
 namespace {
 
-constexpr std::chrono::minutes longest_round{10};
+
 
 /// The processes of one contender. They live through all rounds, and idle between their own.
 class Team {
  public:
   Team(const Workload& workload, const Stage& stage, const Contender& contender)
-      : stage_{stage}, contender_{contender} {
+      : stage_{stage}, contender_{contender}, longest_round_{workload.once ? 10 : 1} {
     Arguments arguments = contender.arguments;
     arguments.insert(stage.arguments.begin(), stage.arguments.end());
     arguments.insert(workload.arguments.begin(), workload.arguments.end());
@@ -51,7 +51,7 @@ class Team {
 
  private:
   std::string expect(test::Process& process, std::string_view wanted) const {
-    const std::string line = process.read_line(longest_round);
+    const std::string line = process.read_line(longest_round_);
     const auto [word, rest] = core::split_once(line, ' ');
     if (word != wanted) throw std::runtime_error{fmt::format("{}: {}", contender_.name, line)};
     return std::string{rest};
@@ -59,6 +59,7 @@ class Team {
 
   const Stage& stage_;
   const Contender& contender_;
+  std::chrono::minutes longest_round_;
   test::TempDir folder_;
   std::list<test::Process> processes_;
 };

@@ -41,9 +41,24 @@ func init() {
 			NoLoopTracking: true,
 			TryNextAfter:   5 * time.Second, // a time limit on each request; one key has no next
 		}))
+		contended := setting.Text("keys") == "one"
 		return takeTurns(setting, func(key string) (func() error, error) {
-			_, cancel, err := locks.WithContext(context.Background(), key)
-			return func() error { cancel(); return nil }, err
+			if !contended {
+				_, unlock, err := locks.WithContext(context.Background(), key)
+				return func() error { unlock(); return nil }, err
+			}
+			// A waiter can be left asleep on a free lock, so it asks again each second.
+			for {
+				wait, giveUp := context.WithCancel(context.Background())
+				timer := time.AfterFunc(time.Second, giveUp)
+				_, unlock, err := locks.WithContext(wait, key)
+				if timer.Stop() {
+					return func() error { unlock(); giveUp(); return nil }, err
+				}
+				if err == nil {
+					unlock()
+				}
+			}
 		})
 	}
 }
