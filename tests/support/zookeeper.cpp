@@ -84,7 +84,9 @@ void ZooKeeper::restart(int node) {
     command = quick_java();
     command.insert(command.end(),
                    {"-Dzookeeper.jmx.log4j.disable=true", "-Dznode.container.checkIntervalMs=200",
-                    "-Dznode.container.maxPerMinute=1000000"});
+                    "-Dznode.container.maxPerMinute=1000000",
+                    // A node that misses an election would wait up to a minute to ask again.
+                    "-Dzookeeper.fastleader.maxNotificationInterval=1000"});
   }
   const std::string stem = data_folder(node);
   if (size() > 1) command.push_back("-Djdk.net.hosts.file=" + stem + ".hosts");
