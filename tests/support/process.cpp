@@ -113,7 +113,13 @@ std::optional<int> Process::status() const {
 
 bool Process::running() const { return !status(); }
 
-void Process::signal(int number) const { kill(pid_, number); }
+void Process::signal(int number) const {
+  kill(pid_, number);
+  // Its threads run on until one of them has been scheduled to take the signal.
+  siginfo_t change{};
+  if (number == SIGSTOP)
+    waitid(P_PID, static_cast<id_t>(pid_), &change, WSTOPPED | WEXITED | WNOWAIT);
+}
 
 void Process::write(std::string_view text) const {
   while (!text.empty()) {
