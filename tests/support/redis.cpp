@@ -219,6 +219,14 @@ RedisServer& RedisCluster::add_replica(int slot) {
   const std::string id = primary.call({"CLUSTER", "MYID"});
   await("replica", [&] { return replica.call({"CLUSTER", "REPLICATE", id}) == "OK"; });
   await_replicas(primary, 1);
+  for (const RedisServer& node : nodes_) {
+    await("news of the replica", [&] {
+      // A MEET is sent only once, and a replica is listed only once it has had a write.
+      replica.call({"CLUSTER", "MEET", "127.0.0.1", port_of(node)});
+      primary.call({"FLUSHALL"});
+      return std::ranges::count(lines_of(node.call({"CLUSTER", "SLOTS"})), port_of(replica)) > 0;
+    });
+  }
   return replica;
 }
 

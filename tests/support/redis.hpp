@@ -92,7 +92,7 @@ class RedisCluster {
   [[nodiscard]] int slot_of(const std::string& key) const;
   RedisServer& owner(int slot);
 
-  /// Gives a replica to the owner of `slot`.
+  /// Empties the owner of `slot`, gives it a replica, and waits until all nodes know of that.
   RedisServer& add_replica(int slot);
 
   /// Moves a slot to another primary, in three steps or in one.

@@ -180,16 +180,19 @@ TEST(RedisCluster, AHoldOutlivesItsPrimary) {
   RedisCluster cluster;
   const int slot = cluster.slot_of("holdfast:p:k");
   RedisServer& primary = cluster.owner(slot);
-  // Its one seed dies, so it must have learnt of the other nodes.
+  // Its one seed dies and the other primaries are silent, so it must have learnt of the replica.
   const Client a{"redis+cluster://" + primary.address() + "?restart_grace=0", "p", {.lease = 1min}};
   const RedisServer& replica = cluster.add_replica(slot);
   Guard guard = a.acquire("k");
   EXPECT_EQ(replica.info("db0").substr(0, 6), "keys=2") << "the lock and its fence counter";
 
   primary.kill();
-  replica.call({"CLUSTER", "FAILOVER", "TAKEOVER"});
-  const Client b{cluster.url(no_grace), "p"};
-  ASSERT_TRUE(is_granted_soon(a, "{holdfast:p:k}"));
+  for (RedisServer& node : cluster.nodes()) {
+    if (node.running() && &node != &replica) node.signal(SIGSTOP);
+  }
+  ASSERT_EQ(replica.call({"CLUSTER", "FAILOVER", "TAKEOVER"}), "OK");
+  ASSERT_TRUE(is_granted_soon(a, "{holdfast:p:k}")) << replica.call({"CLUSTER", "NODES"});
+  const Client b{"redis+cluster://" + replica.address() + "?restart_grace=0", "p"};
   ASSERT_TRUE(is_granted_soon(b, "{holdfast:p:k}"));
   EXPECT_FALSE(b.try_acquire("k"));
   guard.release();

@@ -175,13 +175,19 @@ std::optional<Problem> Router::read_slots(const Endpoint& source, Replies replie
   if (ranges.size() == 0) return Problem{"it knows of no node that serves a slot"};
   std::vector<Node*> owners(slot_count, &unknown_);
   sources_ = shared_.settings.hosts;
+  const auto node_in = [&](Reply node) {
+    return announced(node[0].text(), node[1].integer(), source);
+  };
   for (std::size_t i = 0; i < ranges.size(); ++i) {
     const Reply range = ranges[i];
-    const Endpoint primary = announced(range[2][0].text(), range[2][1].integer(), source);
     const auto last = std::min(static_cast<std::size_t>(range[1].integer()), slot_count - 1);
     const auto first = std::min(static_cast<std::size_t>(range[0].integer()), last);
-    std::fill_n(&owners[first], last - first + 1, &node_at(primary));
-    if (std::ranges::find(sources_, primary) == sources_.end()) sources_.push_back(primary);
+    std::fill_n(&owners[first], last - first + 1, &node_at(node_in(range[2])));
+    // Its replicas too: once it has died, they may be the only ones that know who took over.
+    for (std::size_t at = 2; at < range.size(); ++at) {
+      const Endpoint node = node_in(range[at]);
+      if (std::ranges::find(sources_, node) == sources_.end()) sources_.push_back(node);
+    }
   }
   assign(std::move(owners));
   return std::nullopt;
