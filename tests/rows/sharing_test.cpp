@@ -133,6 +133,7 @@ TEST_P(RemoteRows, CallersOfOneRowShareRoundTrips) {
       if (i % 2 == 1) far_stock.update(1, on_own_thread, {.timeout = patience});
     }
   });
+  relay.heal();  // the relay outlives `requests`
   EXPECT_EQ(quantity(), 165);
   EXPECT_LT(requests, 2 * 160);  // a read and a write for each
 }
