@@ -33,10 +33,10 @@ TEST_P(ServerRows, AKeyBeyondItsColumnsRangeIsNotFoundOnARetryEither) {
   const Table small = db.table("small");
   int runs = 0;
   const auto body = [&](Tx& tx) {
-    EXPECT_THROW(tx.read(small, std::int64_t{1} << 40), NotFound);
+    EXPECT_THROW((void)tx.read(small, std::int64_t{1} << 40), NotFound);
     if (++runs > 1) return;
     (void)tx.read(stock, 2);
-    while_locked([&] { EXPECT_ANY_THROW(tx.read(stock, 1)); });
+    while_locked([&] { EXPECT_ANY_THROW((void)tx.read(stock, 1)); });
   };
   db.transact(body, {.timeout = patience});
   EXPECT_EQ(runs, 2);
