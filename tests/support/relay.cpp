@@ -44,6 +44,8 @@ void Relay::accept_clients() {
   while (core::Descriptor client = accept_from(listener_)) {
     std::unique_lock lock{mutex_};
     links_.remove_if([](const Link& link) { return link.pumping == 0; });
+    // A dead link opens no connection. A mute one would tie up ZooKeeper's election listener.
+    changed_.wait(lock, [&] { return !silent_ || refusing_; });
     const auto deadline = std::chrono::steady_clock::now() + target_patience_;
     core::Descriptor server;
     while (!refusing_ && !(server = connect_to(target_)) &&
