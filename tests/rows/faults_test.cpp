@@ -71,12 +71,12 @@ TEST_P(RemoteRows, WithOnceAndAFaultAtAnyStepTheRowChangesExactlyOnce) {
 }
 
 TEST_P(RemoteRows, EveryCallerOfASharedWriteLearnsThatItsReplyWasLost) {
-  std::atomic<int> requests{0};
   std::atomic<int> known{0};
   std::atomic<int> unknown{0};
   relay.delay(1ms);
-  relay.judge(
-      [&](std::string_view) { return ++requests % 23 == 0 ? Verdict::drop_reply : Verdict::pass; });
+  relay.judge([requests = 0](std::string_view) mutable {
+    return ++requests % 23 == 0 ? Verdict::drop_reply : Verdict::pass;
+  });
   in_parallel(8, [&](int) {
     for (int n = 0; n < 20; ++n) {
       try {
