@@ -15,8 +15,6 @@
 namespace holdfast::bench {
 namespace {
 
-
-
 /// The processes of one contender. They live through all rounds, and idle between their own.
 class Team {
  public:
