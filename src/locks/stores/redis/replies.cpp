@@ -26,6 +26,11 @@ std::string_view error_in(Reply call, Reply result) {
   return result.is_integer() || result.size() > 0 ? "" : "a reply that holdfast does not know";
 }
 
+Problem explain_wait(Reply confirmed, int replicas) {
+  if (confirmed.is_error()) return explain(confirmed.text());
+  return {fmt::format("only {} of its {} replicas confirm writes", confirmed.integer(), replicas)};
+}
+
 }  // namespace
 
 void Tickets::land(Node& node, const Flight& flight, Replies replies) {
@@ -48,10 +53,7 @@ void Tickets::land(Node& node, const Flight& flight, Replies replies) {
       hear_error(node, {ticket, verb}, *entry, error);
     } else if (to_confirm && !replicated) {
       entry->unanswered(verb, false);
-      node.refused(replies.back().is_error()
-                       ? explain(replies.back().text())
-                       : Problem{fmt::format("only {} of its {} replicas confirm writes",
-                                             replies.back().integer(), flight.replicas)});
+      node.refused(explain_wait(replies.back(), flight.replicas));
       look_again(ticket, *entry, retry_pause);
     } else if (verb == Verb::renew && flight.short_of_replicas) {
       // It extends nothing here, but it shows a loss. The gate asks for another.
