@@ -119,7 +119,7 @@ void declare(CLI::App& app, AdjustArguments& adjust) {
   constexpr auto number = whole_number<std::int64_t>;
   app.description("Add to a number in a versioned SQL row, within bounds");
   option(app, "TABLE", "", adjust.table, as_text, "The table")->required();
-  app.add_option("KEY_COLUMN=VALUE", adjust.key, "The row's key")->type_name("")->required();
+  app.add_option("KEY", adjust.key, "The row's key")->type_name("COLUMN=VALUE")->required();
   option(app, "--db", "URL", adjust.db, as_text, "The database (default: HOLDFAST_DB)");
   option(app, "--column", "NAME", adjust.column, as_text, "The column to change")->required();
   option(app, "--by", "N", adjust.by, number, "How much to add")->required();
