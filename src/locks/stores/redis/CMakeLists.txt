@@ -10,6 +10,6 @@ endforeach()
 set_property(DIRECTORY PROPERTY CMAKE_CONFIGURE_DEPENDS locks.lua operations.lua probe.lua)
 
 holdfast_driver(holdfast_locks REDIS MODULES hiredis openssl HEADER asio.hpp SOURCES
-  entry.cpp layout.cpp network.cpp node.cpp protocol.cpp replies.cpp router.cpp script.cpp
-  settings.cpp redis_store.cpp tickets.cpp tls.cpp)
+  defences.cpp entry.cpp layout.cpp network.cpp node.cpp problem.cpp protocol.cpp redis_store.cpp
+  replies.cpp router.cpp script.cpp settings.cpp tickets.cpp tls.cpp watchers.cpp)
 target_include_directories(holdfast_locks PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

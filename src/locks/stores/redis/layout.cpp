@@ -113,7 +113,7 @@ std::string Layout::stem(std::string_view name) const {
   return stem;
 }
 
-std::string Layout::channel() const { return "holdfast_client:" + client_; }
+std::string Layout::channel() const { return std::string{client_channel} + client_; }
 
 std::string Layout::owner(Ticket ticket) const { return owners_ + std::to_string(ticket); }
 

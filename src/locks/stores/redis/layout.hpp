@@ -16,6 +16,9 @@ using Slot = std::uint16_t;
 
 inline constexpr std::size_t slot_count = 16384;
 
+/// Followed by a client's id.
+inline constexpr std::string_view client_channel = "holdfast_client:";
+
 /// Each is followed by a stem. Redisson announces releases on the first two.
 inline constexpr std::array<std::string_view, 3> watched_channels{
     "redisson_lock__channel:", "redisson_rwlock:", "holdfast_watch:"};

@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "core/wait.hpp"
+#include "locks/stores/redis/problem.hpp"
 #include "locks/stores/redis/protocol.hpp"
 #include "locks/stores/redis/settings.hpp"
 

@@ -1,16 +1,15 @@
-// One primary: a link for commands, a link for wake-ups, and the three defences against a server
-// that forgets. Once needed, a node keeps itself connected.
+// One primary: a link for commands and a link for wake-ups. Once needed, it keeps itself connected.
 #pragma once
 
 #include <deque>
-#include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 
+#include "locks/stores/redis/defences.hpp"
 #include "locks/stores/redis/layout.hpp"
 #include "locks/stores/redis/network.hpp"
+#include "locks/stores/redis/watchers.hpp"
 
 namespace holdfast::locks::redis {
 
@@ -48,6 +47,8 @@ class Node {
  public:
   /// A node without a host stands for a primary that is not known yet, and never connects.
   Node(const Shared& shared, core::Endpoint endpoint);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
 
   [[nodiscard]] const core::Endpoint& endpoint() const { return endpoint_; }
   [[nodiscard]] bool ready() const { return greetings_ == 2; }
@@ -66,11 +67,7 @@ class Node {
   void refused(Problem problem);
   void succeeded();
 
-  /// No lock may be granted before this.
-  [[nodiscard]] core::TimePoint opens_at() const { return opens_at_; }
-  [[nodiscard]] bool has_enough_replicas() const;
-  /// How many replicas must have a grant or renewal before it counts.
-  [[nodiscard]] int replicas() const { return replicas_; }
+  [[nodiscard]] const Defences& defences() const { return defences_; }
 
   // These are for a node that is ready.
   [[nodiscard]] const std::string& script_id() const { return script_id_; }
@@ -90,11 +87,8 @@ class Node {
   void fail(const Problem& problem);
   void greeted(const std::optional<Problem>& problem);
   std::optional<Problem> read_greeting(Replies replies);
-  std::optional<Problem> read_identity(std::string_view info);
-  std::optional<Problem> read_health(Reply memory, Reply replication);
   void review_trouble();
   void beat(core::TimePoint now);
-  void subscribe(std::string_view command, const std::string& stem);
   void hear(Reply message);
 
   const Shared& shared_;
@@ -108,13 +102,11 @@ class Node {
   core::TimePoint beat_at_{};
   std::optional<Trouble> trouble_;
   core::TimePoint refused_until_{};
-  core::TimePoint opens_at_{};
-  int replicas_ = 0;
-  std::string run_id_;
   std::string script_id_;
   bool reloading_ = false;
   bool sharded_ = false;
-  std::map<std::string, std::set<Ticket>, std::less<>> watchers_;
+  Defences defences_;
+  Watchers watchers_;
 };
 
 }  // namespace holdfast::locks::redis

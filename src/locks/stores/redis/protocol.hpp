@@ -1,4 +1,4 @@
-// Commands, replies and errors of the Redis protocol (RESP2). No I/O.
+// Commands and replies of the Redis protocol (RESP2). No I/O.
 #pragma once
 
 #include <cstdint>
@@ -14,11 +14,6 @@
 #include "locks/stores/redis/settings.hpp"
 
 namespace holdfast::locks::redis {
-
-struct Problem {
-  std::string text;
-  bool lasting = false;  // it needs a change of configuration, and waiting will not help
-};
 
 /// A view of a reply. A part that is missing or has another type reads as empty or 0.
 class Reply {
@@ -71,12 +66,5 @@ struct Commands {
   std::string bytes;
   std::size_t count = 0;
 };
-
-/// What an error reply means for a user. Not for the reply to AUTH, which can echo the password.
-Problem explain(std::string_view error);
-Problem explain_login(std::string_view error);
-
-/// The value of a line in the text of INFO.
-std::string_view info_field(std::string_view info, std::string_view name);
 
 }  // namespace holdfast::locks::redis

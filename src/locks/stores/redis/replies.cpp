@@ -77,7 +77,7 @@ void Tickets::hear_error(Node& node, Operation operation, Entry& entry, std::str
   } else if (error.starts_with("ASK ") && follows_ask(verb)) {
     Node& target = router_.node_at(redirect_target(error, node.endpoint()));
     target.hurry();
-    if (target.ready() && !entry.dropping && target.has_enough_replicas()) {
+    if (target.ready() && !entry.dropping && target.defences().has_enough_replicas()) {
       entry.sent(verb);
       return launch(target, {.operations = {operation}, .sent = Clock::now(), .asking = true});
     }

@@ -75,7 +75,7 @@ void Router::moved(Slot slot, const Endpoint& endpoint) {
 
 bool Router::in_doubt(TimePoint now) const {
   const auto troubled = [now](const Node& node) {
-    return now < node.opens_at() || (node.trouble() && !node.trouble()->problem.lasting);
+    return now < node.defences().opens_at() || (node.trouble() && !node.trouble()->problem.lasting);
   };
   return !sources_.empty() && (stale_ || std::ranges::any_of(nodes_, troubled));
 }

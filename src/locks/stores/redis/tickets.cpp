@@ -25,7 +25,8 @@ constexpr auto brief_outage = 250ms;
 constexpr auto redisson_lease = 30s;
 
 bool may_send(const Node& node, Verb verb, TimePoint now) {
-  return !takes(verb) || (node.has_enough_replicas() && now >= node.opens_at());
+  return !takes(verb) ||
+         (node.defences().has_enough_replicas() && now >= node.defences().opens_at());
 }
 
 bool outlives_redisson_readers(const Entry& entry) {
@@ -156,11 +157,11 @@ void Tickets::send_backlog(Node& node) {
 // A cluster takes a call for each operation, since one call cannot span slots.
 void Tickets::launch(Node& node, Flight flight) {
   Commands commands;
-  flight.short_of_replicas = !node.has_enough_replicas();
+  flight.short_of_replicas = !node.defences().has_enough_replicas();
   if (flight.asking) commands.add({"ASKING"});
   for (const Operation& operation : flight.operations) {
     call_.add(operation.verb, operation.ticket, entries_.at(operation.ticket));
-    if (needs_replicas(operation.verb)) flight.replicas = node.replicas();
+    if (needs_replicas(operation.verb)) flight.replicas = node.defences().replicas();
     if (settings_.cluster() || &operation == &flight.operations.back()) {
       call_.finish(commands, node.script_id(), node.sharded());
     }
@@ -228,7 +229,7 @@ bool Tickets::out_of_time(const Entry& entry, TimePoint now) const {
     return trouble->latest >= entry.since ||
            now >= std::max(entry.since + brief_outage, node.attempted() + 1s);
   }
-  const bool in_grace = node.opens_at() > entry.since;
+  const bool in_grace = node.defences().opens_at() > entry.since;
   return now >= entry.since + core::connect_timeout +
                     (in_grace ? settings_.restart_grace.chrono() + 1s : 0s);
 }

@@ -7,6 +7,7 @@
 
 #include <openssl/ssl.h>
 
+#include "locks/stores/redis/problem.hpp"
 #include "locks/stores/redis/protocol.hpp"
 
 namespace holdfast::locks::redis {

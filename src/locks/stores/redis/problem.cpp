@@ -1,0 +1,52 @@
+#include "locks/stores/redis/problem.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+
+namespace holdfast::locks::redis {
+namespace {
+
+bool mentions(std::string_view error, std::initializer_list<std::string_view> signs) {
+  return std::ranges::any_of(
+      signs, [&](std::string_view sign) { return error.find(sign) != std::string_view::npos; });
+}
+
+bool passes(std::string_view error) {
+  return mentions(error, {"LOADING ", "BUSY ", "MASTERDOWN ", "CLUSTERDOWN ", "TRYAGAIN ",
+                          "READONLY ", "OOM ", "MISCONF ", "NOREPLICAS ", "UNBLOCKED ",
+                          "max number of clients", "non local key", "cluster is down"});
+}
+
+}  // namespace
+
+Problem explain(std::string_view error) {
+  const std::string said = printable(core::trim(error.substr(0, 200)));
+  if (passes(error)) return {fmt::format("the server said: {}", said)};
+  if (error.starts_with("NOAUTH")) {
+    return {"it wants a password; give USER:PASSWORD@ or ?password_file= in the URL", true};
+  }
+  if (mentions(error, {"NOPERM", "The user executing the script", "ACL failure"})) {
+    return {fmt::format("this user is denied something that locks need ({}); grant the ACL rules "
+                        "in docs/redis.md",
+                        said),
+            true};
+  }
+  return {fmt::format("the server refused: {}", said), true};
+}
+
+Problem explain_login(std::string_view error) {
+  if (mentions(error, {"without any password", "no password is set"})) {
+    return {"it has no password; take the password out of the URL", true};
+  }
+  const bool echoes = mentions(error, {"with args"});
+  if (!echoes && !error.starts_with("WRONGPASS")) return explain(error);
+  return {
+      "it rejected the login; check the user and password, and write a password alone as "
+      ":PASSWORD@HOST",
+      true};
+}
+
+}  // namespace holdfast::locks::redis
