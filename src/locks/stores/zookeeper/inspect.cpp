@@ -141,6 +141,7 @@ void remove_holders(Session& session, const std::string& folder, std::vector<Nod
       removals.push_back({Op::Type::remove, folder + '/' + node.text()});
     }
     const std::vector<Reply> replies = ask_or_throw(session, removals);
+    if (std::ranges::count(replies, Code::no_node, &Reply::code) == 0) return;
     const Queue queue{children(session, folder)};
     std::vector<NodeName> renamed;
     for (std::size_t i = 0; i < holders.size(); ++i) {

@@ -13,17 +13,9 @@
 #include "core/wait.hpp"
 #include "locks/stores/zookeeper/client.hpp"
 #include "locks/stores/zookeeper/session_life.hpp"
+#include "locks/stores/zookeeper/settings.hpp"
 
 namespace holdfast::locks::zk {
-
-struct Settings {
-  std::string display;  // for messages
-  std::string hosts;    // as the C client takes them
-  bool several_hosts = false;
-  std::string base{};
-  std::string login{};
-  std::chrono::milliseconds timeout{};  // the session timeout to ask for
-};
 
 class Session {
  public:

@@ -4,7 +4,8 @@
 // the entry and schedules it. Once it has no request in flight, step() takes it one request
 // further. So recovery from a lost reply or session takes the same path as everything else.
 //
-// tickets.cpp has the calls and step(), writes.cpp the batches, and reads.cpp queues and watches.
+// tickets.cpp has the calls and step(), writes.cpp the batches, folders.cpp the keys' folders, and
+// reads.cpp queues and watches.
 #pragma once
 
 #include <deque>
@@ -118,15 +119,17 @@ class Tickets {
   static Write next_write(const Entry& entry);
   void send_writes();
   void add_write(Batch& batch, Ticket ticket, Entry& entry, Write write);
-  void make_folders(Ticket ticket, Entry& entry);
   void send_batch(Batch batch);
   void on_batch(const Members& members, const Reply& reply);
-  void on_folder(Ticket ticket, Entry& entry, const Reply& reply);
-  void on_ancestor(Ticket ticket, Entry& entry, const Reply& reply);
   void on_join(Ticket ticket, Entry& entry, const Reply& reply, std::string_view path);
   void on_write(Ticket ticket, Entry& entry, Write write, const Reply& reply);
   void on_downgraded(Ticket ticket, Entry& entry, Kind kind);
   void share_number(std::vector<Ticket> joined, const std::string& path);
+
+  // folders.cpp
+  void make_folders(Ticket ticket, Entry& entry);
+  void on_folder(Ticket ticket, Entry& entry, const Reply& reply);
+  void on_ancestor(Ticket ticket, Entry& entry, const Reply& reply);
   void remove_folders(std::span<const std::string> folders);
 
   // reads.cpp

@@ -75,18 +75,6 @@ void Tickets::add_write(Batch& batch, Ticket ticket, Entry& entry, Write write) 
   ++entry.in_flight;
 }
 
-// Each goes alone, ahead of the batch: the library aborts on a container inside a transaction.
-void Tickets::make_folders(Ticket ticket, Entry& entry) {
-  if (entry.missing == Missing::nothing) return;
-  const std::string path = folder_path(entry);
-  if (entry.missing == Missing::ancestors) {
-    for (auto end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
-      send(ticket, entry, {Op::Type::make_folder, path.substr(0, end)}, &Tickets::on_ancestor);
-    }
-  }
-  send(ticket, entry, {Op::Type::make_folder, path}, &Tickets::on_folder);
-}
-
 void Tickets::send_batch(Batch batch) {
   if (batch.members.empty()) return;
   ++batches_in_flight_;
@@ -129,17 +117,6 @@ void Tickets::on_batch(const Members& members, const Reply& reply) {
     schedule(ticket, entry);
   }
   if (!joined.empty() && session_.connected()) share_number(std::move(joined), std::string{path});
-}
-
-void Tickets::on_folder(Ticket ticket, Entry& entry, const Reply& reply) {
-  if (reply.code == Code::ok || reply.code == Code::interrupted) entry.made_folder = true;
-  on_ancestor(ticket, entry, reply);
-}
-
-// A denial also comes for a folder that exists. It counts only if nothing below it is there.
-void Tickets::on_ancestor(Ticket /*ticket*/, Entry& entry, const Reply& reply) {
-  if (reply.code == Code::no_node || reply.code == Code::interrupted) return;
-  entry.barred = reply.code != Code::ok && reply.code != Code::exists;
 }
 
 void Tickets::on_join(Ticket ticket, Entry& entry, const Reply& reply, std::string_view path) {
@@ -202,29 +179,6 @@ void Tickets::share_number(std::vector<Ticket> joined, const std::string& path) 
       schedule(ticket, entry);
     }
   });
-}
-
-// A folder that is in use stays, and the server reaps it later.
-void Tickets::remove_folders(std::span<const std::string> folders) {
-  constexpr std::size_t at_once = 100;
-  const auto postpone = [this](std::span<const std::string> some) {
-    for (const std::string& folder : some) idle_folders_.put(folder, true);
-  };
-  while (!folders.empty() && session_.connected()) {
-    const auto some = folders.first(std::min(at_once, folders.size()));
-    folders = folders.subspan(some.size());
-    std::vector<Op> ops;
-    for (const std::string& folder : some) {
-      ops.push_back({Op::Type::remove_folder, session_.settings().base + folder});
-    }
-    session_.send(
-        ops, [this, postpone, sent = std::vector(some.begin(), some.end())](const Reply& reply) {
-          if (reply.code == Code::interrupted) return postpone(sent);
-          if (reply.code == Code::ok || sent.size() == 1) return;
-          for (const std::string& folder : sent) remove_folders({&folder, 1});
-        });
-  }
-  postpone(folders);
 }
 
 }  // namespace holdfast::locks::zk
