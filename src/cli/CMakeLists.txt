@@ -13,6 +13,8 @@ add_executable(holdfast_command
   lock_store.cpp
   ls.cpp
   main.cpp
+  merger.cpp
+  progress.cpp
   report.cpp
   run.cpp
   supervisor.cpp

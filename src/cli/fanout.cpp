@@ -13,6 +13,8 @@
 #include "cli/fanout_input.hpp"
 #include "cli/fanout_output.hpp"
 #include "cli/interrupt.hpp"
+#include "cli/merger.hpp"
+#include "cli/progress.hpp"
 #include "cli/report.hpp"
 
 namespace holdfast::cli {

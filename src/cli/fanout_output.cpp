@@ -1,17 +1,9 @@
 #include "cli/fanout_output.hpp"
 
-#include <array>
-#include <cerrno>
-#include <system_error>
-#include <utility>
-
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
 #include <holdfast/text.hpp>
-
-#include "cli/report.hpp"
 
 namespace holdfast::cli {
 namespace {
@@ -64,12 +56,6 @@ std::string body_member(const std::string& body) {
   }
 }
 
-void check_spool(bool succeeded) {
-  if (!succeeded) {
-    throw Error{"--merge cannot use its temporary file: " + std::generic_category().message(errno)};
-  }
-}
-
 // Unlike display_url(), this keeps all that tells one line from another.
 std::string without_password(std::string url) {
   const std::size_t slashes = url.find("://");
@@ -109,59 +95,6 @@ std::string array_elements(const Response& response) {
   const std::size_t first = body.find_first_not_of(space, open + 1);
   const std::size_t last = body.find_last_not_of(space, body.rfind(']') - 1);
   return last == open ? "" : escape_controls(body.substr(first, last + 1 - first));
-}
-
-Merger::Merger() : file_{std::tmpfile(), std::fclose} { check_spool(file_ != nullptr); }
-
-void Merger::add(std::string_view elements) {
-  if (elements.empty()) return;
-  if (!std::exchange(empty_, false)) check_spool(std::fputc(',', file_.get()) != EOF);
-  check_spool(std::fwrite(elements.data(), elements.size(), 1, file_.get()) == 1);
-}
-
-void Merger::print_all() {
-  check_spool(std::fseek(file_.get(), 0, SEEK_SET) == 0);
-  print("[");
-  std::array<char, 65536> piece;
-  for (std::size_t count = piece.size(); count == piece.size();) {
-    count = std::fread(piece.data(), 1, piece.size(), file_.get());
-    print({piece.data(), count});
-  }
-  check_spool(std::ferror(file_.get()) == 0);
-  print("]\n");
-}
-
-Progress::Progress(std::optional<std::size_t> total)
-    : total_{total},
-      wanted_{isatty(STDERR_FILENO) != 0},
-      data_on_terminal_{isatty(STDOUT_FILENO) != 0} {
-  show();
-}
-
-void Progress::count(ItemState state) {
-  if (state == ItemState::not_started) return;
-  ++done_;
-  if (state == ItemState::failed) ++failed_;
-  show();
-}
-
-void Progress::show() {
-  if (!wanted_) return;
-  const auto now = std::chrono::steady_clock::now();
-  if (shown_ && now - drawn_ < std::chrono::milliseconds{50}) return;
-  const std::string line = fmt::format("\r{}{} done, {} failed\x1b[K", done_,
-                                       total_ ? fmt::format(" of {}", *total_) : "", failed_);
-  (void)std::fputs(line.c_str(), stderr);
-  shown_ = true;
-  drawn_ = now;
-}
-
-void Progress::hide() {
-  if (std::exchange(shown_, false)) (void)std::fputs("\r\x1b[K", stderr);
-}
-
-void Progress::hide_for_data() {
-  if (data_on_terminal_) hide();
 }
 
 }  // namespace holdfast::cli
