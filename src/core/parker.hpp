@@ -30,13 +30,16 @@ class Parker {
     sem_clockwait(&semaphore_, CLOCK_MONOTONIC, &end);
   }
 
-  /// Releases `lock` until a wake or the end of `wait`. May return early.
+  /// Until a wake or the end of `wait`. May return early.
+  void sleep(const Wait& wait) {
+    const std::stop_callback on_stop{wait.stop, [this] { wake(); }};
+    sleep_until(wait.deadline);
+  }
+
+  /// The same, with `lock` released meanwhile.
   void sleep(std::unique_lock<std::mutex>& lock, const Wait& wait) {
     lock.unlock();
-    {
-      const std::stop_callback on_stop{wait.stop, [this] { wake(); }};
-      sleep_until(wait.deadline);
-    }
+    sleep(wait);
     lock.lock();
   }
 

@@ -1,8 +1,15 @@
 #include "core/wait.hpp"
 
 #include <algorithm>
+#include <climits>
 
 namespace holdfast::core {
+
+int poll_timeout(TimePoint deadline) {
+  if (deadline == never) return -1;
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+  return static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, INT_MAX));
+}
 
 bool Wait::sleep(Duration length) const {
   std::mutex mutex;

@@ -24,6 +24,9 @@ constexpr TimePoint after(TimePoint start, Duration length) {
   return length.chrono() >= never - start ? never : start + length.chrono();
 }
 
+/// The milliseconds until `deadline`, for poll() and its kin. A far one ends early.
+int poll_timeout(TimePoint deadline);
+
 /// What bounds a blocking call.
 struct Wait {
   TimePoint deadline = never;

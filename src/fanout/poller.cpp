@@ -1,8 +1,6 @@
 #include "fanout/poller.hpp"
 
-#include <algorithm>
 #include <cerrno>
-#include <climits>
 
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -13,15 +11,6 @@
 #include "core/text.hpp"
 
 namespace holdfast::fanout {
-namespace {
-
-int milliseconds_until(core::TimePoint time) {
-  if (time == core::never) return -1;
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(time - core::Clock::now());
-  return static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, INT_MAX));
-}
-
-}  // namespace
 
 Poller::Poller() : epoll_{epoll_create1(EPOLL_CLOEXEC)}, wakeup_{eventfd(0, EFD_CLOEXEC)} {
   if (!epoll_ || !wakeup_) throw Unavailable{"cannot set up HTTP: " + core::error_text(errno)};
@@ -50,7 +39,7 @@ void Poller::want(int descriptor, std::uint32_t events) {
 
 std::span<const epoll_event> Poller::wait(core::TimePoint deadline) {
   const int count = epoll_wait(epoll_.get(), ready_.data(), static_cast<int>(ready_.size()),
-                               milliseconds_until(deadline));
+                               core::poll_timeout(deadline));
   std::size_t kept = 0;
   for (const epoll_event& event : std::span{ready_.data(), count > 0 ? std::size_t(count) : 0}) {
     Watch& watch = watches_[int{event.data.fd}];

@@ -43,9 +43,8 @@ void await_store(Hold& hold, core::TimePoint deadline) {
 }
 
 void await_turn(Hold& hold, core::TimePoint deadline, const StopToken& stop) {
-  const std::stop_callback on_stop{stop.token(), [&] { hold.parker->wake(); }};
   for (;;) {
-    hold.parker->sleep_until(deadline);
+    hold.parker->sleep({deadline, stop.token()});
     const Shard::Turn turn{*hold.shard};
     if (hold.state != State::waiting) return;
     if (stop.stop_requested()) return turn->cancel(hold, "its stop token fired");

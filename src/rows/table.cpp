@@ -29,6 +29,14 @@ void append(std::string& list, std::string_view separator, std::string_view item
   list += item;
 }
 
+bool all_changes(const Row& before, const Row& after, const auto& passes) {
+  for (std::size_t at = 0; const Value& value : after.values()) {
+    if (value != before.values()[at] && !passes(at, value)) return false;
+    ++at;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::shared_ptr<TableState> TableState::open(const std::shared_ptr<DatabaseState>& database,
@@ -150,19 +158,15 @@ bool TableState::reserved(std::size_t at) const {
 }
 
 bool TableState::keeps(const Row& before, const Row& after) const {
-  for (std::size_t at = 0; const Value& value : after.values()) {
-    if (value != before.values()[at] && !column(at).keeps(value)) return false;
-    ++at;
-  }
-  return plain_;
+  return plain_ && all_changes(before, after, [this](std::size_t at, const Value& value) {
+           return column(at).keeps(value);
+         });
 }
 
 bool TableState::merges(const Row& before, const Row& after) const {
-  for (std::size_t at = 0; const Value& value : after.values()) {
-    if (value != before.values()[at] && !(merges(at) && column(at).keeps(value))) return false;
-    ++at;
-  }
-  return merges_;
+  return merges_ && all_changes(before, after, [this](std::size_t at, const Value& value) {
+           return merges(at) && column(at).keeps(value);
+         });
 }
 
 std::optional<Row> TableState::select(sql::Session& session, sql::Values key, Lock lock) const {

@@ -29,10 +29,7 @@ bool Watch::poll_until(int socket, short events, const core::Wait& wait) {
   const std::stop_callback on_stop{wait.stop, [this] { eventfd_write(stop_event_.get(), 1); }};
   std::array<pollfd, 2> polled{{{socket, events, 0}, {stop_event_.get(), POLLIN, 0}}};
   for (;;) {
-    const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(wait.deadline - core::Clock::now());
-    const auto timeout = std::clamp<std::chrono::milliseconds>(left, 0ms, 1h);
-    poll(polled.data(), stop_event_ ? 2 : 1, static_cast<int>(timeout.count()));
+    poll(polled.data(), stop_event_ ? 2 : 1, core::poll_timeout(wait.deadline));
     if (polled[0].revents != 0) return true;
     // An earlier caller's stop may have rung it just as that caller's reply came.
     eventfd_t rings = 0;
