@@ -1,5 +1,6 @@
 // URLs, logins, TLS, and life inside someone else's process.
 #include <filesystem>
+#include <mutex>
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -119,7 +120,7 @@ TEST_P(RemoteRows, AWrongLoginIsAConfigErrorThatShowsNoPassword) {
 }
 
 TEST_P(ServerRows, TlsVerifiesTheCertificate) {
-  const Database secure{url + "?ca_file=" + certificates().ca};
+  const Database secure{verified(url)};
   const auto cipher =
       secure.query(is_mysql() ? "SHOW STATUS LIKE 'Ssl_cipher'"
                               : "SELECT 1, cipher FROM pg_stat_ssl WHERE pid = pg_backend_pid()");
@@ -129,33 +130,60 @@ TEST_P(ServerRows, TlsVerifiesTheCertificate) {
   secure.observe([](const RowEvent& event) { EXPECT_LT(event.duration, Duration{patience}); });
   while_locked([&] { EXPECT_THROW(table.adjust(1, "quantity", 1, {.timeout = 100ms}), TimedOut); });
   EXPECT_EQ(table.adjust(1, "quantity", 1).row.get<int>("quantity"), 6);
-  EXPECT_ERROR(reach(url + "?ca_file=" + certificates().other_ca), ConfigError, "certificate");
+  EXPECT_ERROR(reach(verified(url, certificates().other_ca)), ConfigError, "certificate");
 }
 
 TEST_P(ServerRows, TlsRefusesAnotherHostsCertificateAndAServerWithNone) {
   const auto check = [&](const SqlServer& other, const char* complaint) {
-    EXPECT_ERROR(reach(other.url() + "?ca_file=" + certificates().ca), ConfigError, complaint);
+    EXPECT_ERROR(reach(verified(other.url())), ConfigError, complaint);
+    EXPECT_THROW(reach(other.url() + "?ca_file=" + certificates().ca), ConfigError);
   };
   const SqlServerOptions wrong{certificates().wrong_name_cert, certificates().wrong_name_key};
   is_mysql() ? check(MariaDbServer{wrong}, "SSL") : check(PostgresServer{wrong}, "host name");
   is_mysql() ? check(MariaDbServer{}, "SSL") : check(PostgresServer{}, "SSL");
 }
 
+TEST_P(MariaDbRows, TlsWithTheSystemsAuthoritiesRefusesAPrivateOneOnLoopback) {
+  EXPECT_THROW(reach(url + "?tls=true"), ConfigError);
+}
+
 TEST_P(ServerRows, AClientCertificateIsPresented) {
-  const std::string tls = "?ca_file=" + certificates().ca;
   const std::string with_certificate =
-      tls + "&cert_file=" + certificates().client_cert + "&key_file=" + certificates().client_key;
+      "&cert_file=" + certificates().client_cert + "&key_file=" + certificates().client_key;
   if (is_postgres()) {
-    const auto subject = Database{url + with_certificate}.query(
+    const auto subject = Database{verified(url) + with_certificate}.query(
         "SELECT client_dn FROM pg_stat_ssl WHERE pid = pg_backend_pid()");
     EXPECT_EQ(subject.at(0).get<std::string>(0), "/CN=client");
     return;
   }
   run("CREATE USER IF NOT EXISTS carded IDENTIFIED BY 'secret' REQUIRE X509");
   run("GRANT SELECT ON shop.* TO carded");
-  const std::string as_carded = replaced(url, "shop:", "carded:");
+  const std::string as_carded = verified(replaced(url, "shop:", "carded:"));
   reach(as_carded + with_certificate);
-  EXPECT_ERROR(reach(as_carded + tls), ConfigError, "denied");
+  EXPECT_ERROR(reach(as_carded), ConfigError, "denied");
+}
+
+TEST_P(ServerRows, ALoginThatFailsBeforeASharedWriteLeavesNobodyInDoubt) {
+  run("DROP USER IF EXISTS fickle");
+  run(is_mysql() ? "CREATE USER fickle IDENTIFIED BY 'secret'"
+                 : "CREATE USER fickle PASSWORD 'secret'");
+  run("GRANT SELECT, UPDATE ON stock TO fickle");
+  const Database fickle{replaced(server().url_via(relay.port()), "shop:", "fickle:")};
+  const Table table = fickle.table("stock", {.no_triggers = true});
+  std::once_flag first;
+  const auto lock_out = [&](Row& row) {
+    add(1)(row);
+    std::call_once(first, [&] {
+      relay.cut();
+      run(is_mysql() ? "ALTER USER fickle IDENTIFIED BY 'other'"
+                     : "ALTER USER fickle PASSWORD 'other'");
+    });
+  };
+  const auto call = [&] {
+    EXPECT_ERROR(table.update(1, lock_out, {.timeout = patience}), ConfigError, "password");
+  };
+  together(table, {call, call, call});
+  EXPECT_EQ(quantity(), 5);
 }
 
 TEST_P(ServerRows, CallersWaitWhenTheServerAllowsFewerConnectionsThanThePool) {

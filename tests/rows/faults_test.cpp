@@ -191,7 +191,7 @@ TEST_P(ServerRows, ASilentLinkEndsACallAndItsLateReplyAnswersNoOther) {
 }
 
 TEST_P(ServerRows, ALinkThatGoesMuteAtAnyStepOfATlsLoginEndsAtTheDeadline) {
-  const std::string secure = server().url_via(relay.port()) + "?ca_file=" + certificates().ca;
+  const std::string secure = verified(server().url_via(relay.port()));
   int ended = 0;
   const auto open = [&] {
     try {

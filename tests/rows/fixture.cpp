@@ -39,6 +39,11 @@ void in_parallel(int count, const std::function<void(int)>& work) {
   for (std::future<void>& each : running) each.get();
 }
 
+std::string verified(std::string url, const std::string& ca_file) {
+  constexpr std::string_view address = "127.0.0.1";
+  return url.replace(url.find(address), address.size(), "localhost") + "?ca_file=" + ca_file;
+}
+
 RowFunction add(int amount) {
   return [amount](Row& row) { row.set("quantity", row.get<std::int64_t>("quantity") + amount); };
 }

@@ -6,6 +6,7 @@
 
 #include <holdfast/rows.hpp>
 
+#include "support/certificates.hpp"
 #include "support/expect.hpp"
 #include "support/relay.hpp"
 #include "support/sql_servers.hpp"
@@ -21,6 +22,9 @@ struct SoldOut {};
 
 /// Runs `work(0)` to `work(count - 1)`, each on a thread, and rethrows what one of them threw.
 void in_parallel(int count, const std::function<void(int)>& work);
+
+/// `url` by a name that the test certificates have, and with their authority.
+std::string verified(std::string url, const std::string& ca_file = certificates().ca);
 
 /// A function for `update` that adds to the quantity.
 RowFunction add(int amount);

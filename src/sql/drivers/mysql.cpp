@@ -96,6 +96,11 @@ bool is_client_error(unsigned code) {
          (code >= CER_MIN_ERROR && code <= CER_MAX_ERROR);
 }
 
+// From 3.4 on, the connector checks no host name here, and with no `ca_file` no authority either.
+bool goes_unverified(std::string_view host) {
+  return mysql_get_client_version() >= 30400 && (host == "127.0.0.1" || host == "::1");
+}
+
 bool may_select_all(std::string_view sql) {
   for (std::size_t i = 1; i < sql.size(); ++i) {
     if (sql[i] == '*' && sql[i - 1] != '(') return true;
@@ -330,6 +335,12 @@ class MysqlDriver final : public Driver {
       url.fail("?tls=false leaves its certificates unused; drop one");
     if (url.hosts.size() != (settings_.socket.empty() ? 1 : 0)) {
       url.fail("write mysql://USER@HOST:PORT/DATABASE, or mysql://USER@/DATABASE?socket=PATH");
+    }
+    if (settings_.tls && !url.hosts.empty() && goes_unverified(url.hosts.front().host)) {
+      url.fail(
+          fmt::format("MariaDB Connector/C {} does not verify a certificate at this address; "
+                      "write localhost, or another name that the certificate has",
+                      mysql_get_client_info()));
     }
     url.path.erase(0, 1);
     settings_.url = std::move(url);
