@@ -158,8 +158,7 @@ void Turns::hold(Lap& lap) const {
 }
 
 std::vector<Workload> lock_scale_workloads(const std::string& store,
-                                           const std::function<Stage()>& stage,
-                                           bool a_million_too) {
+                                           const std::function<Stage()>& stage) {
   const auto workload = [&](const char* driver, const char* id, const char* what, int count,
                             const char* lease, Target target) {
     return Workload{.id = fmt::format("{}-{}", id, store),
@@ -172,15 +171,13 @@ std::vector<Workload> lock_scale_workloads(const std::string& store,
   };
   const Target small = Target::at_most("bytes_per_lock", 1024);
   const Target idle = Target::at_most("cpu_percent", 2);
-  std::vector all{
-      workload("many-held", "held", "locks renewed for 3 leases of 6 s", 100'000, "6s", small),
-      workload("many-waiting", "waiting", "waiters on one key", 1'000, "", idle),
-      workload("many-waiting", "waiting-10x", "waiters on one key", 10'000, "", idle)};
-  if (a_million_too) {
-    all.push_back(workload("many-held", "held-10x", "locks renewed for 3 leases of 20 s", 1'000'000,
-                           "20s", small));
-  }
-  return all;
+  Workload million = workload("many-held", "held-10x", "locks renewed for 3 leases of 60 s",
+                              1'000'000, "60s", small);
+  million.slow = true;
+  return {million,
+          workload("many-held", "held", "locks renewed for 3 leases of 6 s", 100'000, "6s", small),
+          workload("many-waiting", "waiting", "waiters on one key", 1'000, "", idle),
+          workload("many-waiting", "waiting-10x", "waiters on one key", 10'000, "", idle)};
 }
 
 }  // namespace holdfast::bench

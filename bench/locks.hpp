@@ -51,7 +51,6 @@ class Turns {
 /// The checks of scale: many locks held and renewed, and many waiters on one key. Ids end in
 /// `store`.
 std::vector<Workload> lock_scale_workloads(const std::string& store,
-                                           const std::function<Stage()>& stage,
-                                           bool a_million_too = false);
+                                           const std::function<Stage()>& stage);
 
 }  // namespace holdfast::bench

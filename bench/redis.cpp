@@ -154,7 +154,7 @@ std::vector<Workload> redis_workloads() {
 }
 
 const Workloads workloads{redis_workloads()};
-const Workloads scale{lock_scale_workloads("redis", alone, true)};
+const Workloads scale{lock_scale_workloads("redis", alone)};
 
 }  // namespace
 }  // namespace holdfast::bench

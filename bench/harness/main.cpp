@@ -14,6 +14,7 @@ namespace {
 constexpr std::string_view usage = R"(usage: holdfast-bench [OPTION...] [ID...]
 
 Runs the workloads, or those named, beside their peers. S1 also selects S1-mariadb.
+The held-10x checks take minutes each, and run only when they are named.
 The exit status is 1 if a workload crashed or gave a wrong result.
 
   --list        name the workloads
@@ -59,8 +60,8 @@ Plan read_plan(const std::vector<std::string>& words) {
     }
   }
   std::erase_if(plan.workloads, [&](const Workload& workload) {
-    return !ids.empty() &&
-           std::ranges::none_of(ids, [&](auto& id) { return selects(id, workload); });
+    if (ids.empty()) return workload.slow && !plan.list;
+    return std::ranges::none_of(ids, [&](auto& id) { return selects(id, workload); });
   });
   std::ranges::sort(plan.workloads, [](const Workload& a, const Workload& b) {
     return strverscmp(a.id.c_str(), b.id.c_str()) < 0;

@@ -19,7 +19,7 @@ namespace {
 class Team {
  public:
   Team(const Workload& workload, const Stage& stage, const Contender& contender)
-      : stage_{stage}, contender_{contender}, longest_round_{workload.once ? 10 : 1} {
+      : stage_{stage}, contender_{contender}, longest_round_{workload.once ? 30 : 1} {
     Arguments arguments = contender.arguments;
     arguments.insert(stage.arguments.begin(), stage.arguments.end());
     arguments.insert(workload.arguments.begin(), workload.arguments.end());

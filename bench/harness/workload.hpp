@@ -68,6 +68,7 @@ struct Workload {
   double units = 1;     // what an operation adds to the rate, such as its 19 calls
   int timed_every = 1;  // more, where reading the clock would outweigh the operation
   bool once = false;    // one operation on each thread, with no warm-up: for checks of scale
+  bool slow = false;    // it takes minutes, and runs only when it is named
 };
 
 /// Registers workloads when it is constructed, at namespace scope.
