@@ -1,6 +1,7 @@
 #include "core/text.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -99,12 +100,14 @@ std::string read_small_file(const std::string& path, std::string_view what) {
   if (!file) throw fail(error_text(errno));
 
   constexpr std::size_t limit = std::size_t{1} << 20;
-  std::string text(limit + 1, '\0');
-  text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  // Not cleared, so that a small file touches one page of it.
+  const auto buffer = std::make_unique_for_overwrite<std::array<char, limit + 1>>();
+  const std::string_view text{buffer->data(),
+                              std::fread(buffer->data(), 1, buffer->size(), file.get())};
   if (std::ferror(file.get()) != 0) throw fail(error_text(errno));
   if (text.size() > limit) throw fail("it is larger than 1 MiB");
   if (text.find('\0') != std::string::npos) throw fail("it is not UTF-8 text; save it as UTF-8");
-  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  return std::string{text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0)};
 }
 
 std::string error_text(int number) { return std::generic_category().message(number); }
