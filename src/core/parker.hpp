@@ -7,6 +7,7 @@
 
 #include <semaphore.h>
 
+#include "core/spinner.hpp"
 #include "core/wait.hpp"
 
 namespace holdfast::core {
@@ -25,6 +26,9 @@ class Parker {
 
   /// May return early.
   void sleep_until(TimePoint deadline) {
+    // Long enough for the file store, or for a server on this host.
+    thread_local Spinner spinner{std::chrono::microseconds{100}};
+    if (spinner.until([this] { return sem_trywait(&semaphore_) == 0; })) return;
     const std::chrono::nanoseconds time = deadline.time_since_epoch();
     const timespec end{time.count() / 1'000'000'000, time.count() % 1'000'000'000};
     sem_clockwait(&semaphore_, CLOCK_MONOTONIC, &end);

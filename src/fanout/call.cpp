@@ -7,8 +7,12 @@
 
 #include <holdfast/errors.hpp>
 
+#include "core/spinner.hpp"
+
 namespace holdfast::fanout {
 namespace {
+
+using namespace std::chrono_literals;
 
 // How far a stream reads ahead, in limits: enough for the rest to go on beside a slower item.
 constexpr std::size_t window = 4;
@@ -34,6 +38,11 @@ bool is(const std::exception_ptr& error) {
 std::chrono::nanoseconds clock_reading() { return core::Clock::now().time_since_epoch(); }
 
 }  // namespace
+
+void relock(Lock& lock) {
+  thread_local core::Spinner spinner{2us};
+  if (!spinner.until([&] { return lock.try_lock(); })) lock.lock();
+}
 
 Hub::Hub(int limit) : scheduler{checked_limit(limit)} {}
 
@@ -214,6 +223,19 @@ void Call::finish(Item& item) {
   --active_;
   update_wish();
   if (over() || (form_ == Form::stream && &item == oldest_)) notify();
+}
+
+void Call::notify() {
+  changes_.fetch_add(1, std::memory_order_relaxed);
+  changed_.notify_all();
+}
+
+void Call::await_change(Lock& lock) {
+  // A caller that has run the last task often waits only for a worker to finish the one before.
+  thread_local core::Spinner spinner{20us};
+  const auto changed = [this, seen = changes_.load()] { return changes_.load() != seen; };
+  unlocked(lock, [&] { spinner.until(changed); });
+  changed_.wait(lock, changed);
 }
 
 void Call::halt(Lock& lock, std::exception_ptr reason) { stop(lock, reason, reason); }

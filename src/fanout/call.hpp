@@ -5,6 +5,7 @@
 // hub's mutex guards everything. A function that takes the Lock may release it to run user code.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <exception>
@@ -26,6 +27,9 @@ using detail::Form;
 using detail::Item;
 using Lock = std::unique_lock<std::mutex>;
 
+/// The mutex is held for far less time than a sleep takes, so this tries for a moment first.
+void relock(Lock& lock);
+
 /// Runs `body` with the lock released, and gives what it threw.
 template <class Body>
 std::exception_ptr unlocked(Lock& lock, const Body& body) {
@@ -36,7 +40,7 @@ std::exception_ptr unlocked(Lock& lock, const Body& body) {
   } catch (...) {
     error = std::current_exception();
   }
-  lock.lock();
+  relock(lock);
   return error;
 }
 
@@ -92,7 +96,7 @@ class Call : public Scheduler::Share {
   virtual void vet(const Item& /*item*/) const {}
   virtual void interrupt(Lock& lock) = 0;
   /// pump(), over() or can_start() may have a new answer.
-  virtual void notify() { changed_.notify_all(); }
+  virtual void notify();
   [[nodiscard]] virtual bool wants_slot() const { return can_start(); }
   void update_wish() { hub_.scheduler.want(*this, wants_slot()); }
 
@@ -101,7 +105,7 @@ class Call : public Scheduler::Share {
   [[nodiscard]] Hub& hub() const { return hub_; }
   [[nodiscard]] detail::Feed& feed() const { return feed_; }
   [[nodiscard]] Form form() const { return form_; }
-  void await_change(Lock& lock) { changed_.wait(lock); }
+  void await_change(Lock& lock);
 
  private:
   friend Hub;
@@ -142,6 +146,7 @@ class Call : public Scheduler::Share {
   std::exception_ptr sink_error_;
   std::optional<decltype(Hub::deadlines)::iterator> timer_;
   std::condition_variable changed_;
+  std::atomic<unsigned> changes_{0};
   std::mutex reporting_;
   std::optional<std::stop_callback<OnStop>> on_stop_;
 };
