@@ -1,6 +1,7 @@
 #include <holdfast/errors.hpp>
 #include <holdfast/stop.hpp>
 
+#include "core/spinner.hpp"
 #include "core/text.hpp"
 #include "core/url.hpp"
 #include "core/wait.hpp"
@@ -95,6 +96,26 @@ TEST(Url, ReadsAPasswordFileAsPeopleSaveIt) {
   const test::TempDir folder;
   const std::string file = folder.write("password", "\xEF\xBB\xBFs3 cret \r\n\r\n");
   EXPECT_EQ(Url::parse("redis://host?password_file=" + file).password, "s3 cret");
+}
+
+TEST(Spinner, KeepsWatchingWhileThatPays) {
+  core::Spinner spinner{1h};
+  for (int wait = 0; wait < 100; ++wait) {
+    int looks = 0;
+    ASSERT_TRUE(spinner.until([&] { return ++looks == 5; }));
+  }
+}
+
+TEST(Spinner, SeldomWatchesWhereWaitsAreLong) {
+  core::Spinner spinner{50us};
+  int watched = 0;
+  for (int wait = 0; wait < 10'000; ++wait) {
+    int looks = 0;
+    ASSERT_FALSE(spinner.until([&] { return ++looks == 0; }));
+    if (looks > 1) ++watched;
+  }
+  EXPECT_GT(watched, 0);
+  EXPECT_LT(watched, 20);
 }
 
 TEST(Backoff, StaysUnderADoublingCeiling) {
