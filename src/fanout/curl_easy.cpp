@@ -147,10 +147,8 @@ bool Easy::fail(Fault fault, std::string cause) {
 // When a reused connection dies without an answer, libcurl sends the request again on a new one.
 int Easy::before_sending(void* self, char* /*ip*/, char* /*own_ip*/, int /*port*/, int own_port) {
   Easy& easy = *static_cast<Easy*>(self);
-  if (easy.may_share_) {
-    easy.shared_port_ = own_port;
-    if (easy.info<long>(CURLINFO_NUM_CONNECTS) > 0) easy.connected_ = true;
-  }
+  if (easy.may_share_) easy.shared_port_ = own_port;
+  if (easy.info<long>(CURLINFO_NUM_CONNECTS) > 0) easy.connected_ = true;
   if (std::exchange(easy.exchange_->reply.sent, true) && !easy.exchange_->idempotent) {
     easy.fail(Fault::network, "the connection closed before the response came");
     return CURL_PREREQFUNC_ABORT;

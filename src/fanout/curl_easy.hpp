@@ -25,7 +25,7 @@ T* allocated(T* pointer) {
 /// An easy handle, which serves one exchange after another.
 class Easy {
  public:
-  /// `connected` is set when a connection that others may be waiting to share is ready.
+  /// `connected` is set whenever a new connection is ready.
   Easy(const HttpOptions& options, Poller& poller, bool& connected);
   static Easy& of(CURL* handle);
 

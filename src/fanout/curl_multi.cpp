@@ -19,6 +19,8 @@ class CurlTransport final : public Transport {
     curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
     // By default the cache shrinks with the number of transfers, and closes warm connections.
     curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, 2L * options.limit + 32);
+    curl_easy_setopt(blank_.get(), CURLOPT_NOSIGNAL,
+                     1L);  // the multi handle follows the last added
   }
 
   void begin(Exchange& exchange) override {

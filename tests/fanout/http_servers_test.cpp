@@ -111,6 +111,14 @@ TEST_F(HttpServers, AFailureReachesWhatHangsBehindTls) {
   }
 }
 
+TEST_F(HttpServers, AGetDoesNotWaitForAPostThatConnectedFirst) {
+  const Nginx nginx = secure_nginx(proxy_to(server));
+  server.once_hanging(1, "/late", http_reply(500));
+  const std::vector<Request> requests{{.url = nginx.url("/hang"), .method = "POST"},
+                                      {.url = nginx.url("/late")}};
+  EXPECT_ERROR(Http({.ca_file = certificates().ca}).fan_out(requests), HttpError, "500");
+}
+
 TEST_F(HttpServers, CancellingOneHttp2StreamLeavesItsNeighbourAlone) {
   const Nginx nginx = secure_nginx(proxy_to(server));
   server.on("/after",
