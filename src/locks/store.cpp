@@ -23,7 +23,7 @@ std::unique_ptr<Store> open_store(core::Url url, StoreContext context) {
   }
   if (scheme == "zk") {
 #ifdef HOLDFAST_WITH_ZOOKEEPER
-    return open_zookeeper_store(std::move(url), std::move(context));
+    return open_zookeeper_store(url, std::move(context));
 #else
     url.fail_not_built("ZOOKEEPER");
 #endif

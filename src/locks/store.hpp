@@ -131,7 +131,7 @@ std::unique_ptr<Store> open_store(core::Url url, StoreContext context);
 
 std::unique_ptr<Store> open_file_store(core::Url url, StoreContext context);
 std::unique_ptr<Store> open_redis_store(core::Url url, StoreContext context);
-std::unique_ptr<Store> open_zookeeper_store(core::Url url, StoreContext context);
+std::unique_ptr<Store> open_zookeeper_store(const core::Url& url, StoreContext context);
 
 inline constexpr const char* broken_reason = "someone broke it, or its record was wiped";
 

@@ -12,7 +12,7 @@ namespace holdfast::locks::zk {
 
 struct Settings {
   /// Throws ConfigError.
-  static Settings read(core::Url url, Duration lease);
+  static Settings read(const core::Url& url, Duration lease);
 
   std::string display;  // for messages
   std::string hosts;    // as the C client takes them

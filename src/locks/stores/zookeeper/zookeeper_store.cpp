@@ -120,8 +120,8 @@ class ZooKeeperStore final : public Store, Session::Listener {
 }  // namespace
 }  // namespace zk
 
-std::unique_ptr<Store> open_zookeeper_store(core::Url url, StoreContext context) {
-  zk::Settings settings = zk::Settings::read(std::move(url), context.lease);
+std::unique_ptr<Store> open_zookeeper_store(const core::Url& url, StoreContext context) {
+  zk::Settings settings = zk::Settings::read(url, context.lease);
   return std::make_unique<zk::ZooKeeperStore>(std::move(settings), std::move(context));
 }
 
