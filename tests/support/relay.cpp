@@ -90,15 +90,12 @@ bool Relay::admit(Link& link, bool from_client, std::span<char> piece) {
       lock, [&] { return is_cut() || !(silent_ || (!from_client && link.fate == Verdict::mute)); });
   if (piece.empty() || is_cut()) return false;
   const std::string_view words{piece.data(), piece.size()};
-  if (!from_client) {
-    for (const auto& [text, other] : translations_) {
-      for (auto at = words.find(text); at != std::string_view::npos;
-           at = words.find(text, at + 1)) {
-        std::ranges::copy(other, &piece[at]);
-      }
+  for (const auto& [text, other] : translations_[from_client ? Way::requests : Way::replies]) {
+    for (auto at = words.find(text); at != std::string_view::npos; at = words.find(text, at + 1)) {
+      std::ranges::copy(other, &piece[at]);
     }
-    return link.fate != Verdict::drop_reply;
   }
+  if (!from_client) return link.fate != Verdict::drop_reply;
   if (const Verdict verdict = judge_ ? judge_(words) : Verdict::pass; verdict != Verdict::pass) {
     link.fate = verdict;
     ++faults_;
@@ -123,10 +120,10 @@ int Relay::faults() const {
   return faults_;
 }
 
-void Relay::translate(std::string text, std::string other) {
+void Relay::translate(std::string text, std::string other, Way way) {
   other.resize(text.size());
   const std::scoped_lock lock{mutex_};
-  translations_.emplace(std::move(text), std::move(other));
+  translations_[way].emplace(std::move(text), std::move(other));
 }
 
 void Relay::delay(std::chrono::microseconds each_way) {

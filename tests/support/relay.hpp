@@ -41,8 +41,9 @@ class Relay {
   /// How many verdicts other than `pass` have been given.
   [[nodiscard]] int faults() const;
 
-  /// Replaces `text` in the server's replies by `other`, of the same length, as a NAT would a port.
-  void translate(std::string text, std::string other);
+  enum class Way { replies, requests };
+  /// Replaces `text` by `other`, of the same length, as a NAT would a port.
+  void translate(std::string text, std::string other, Way way = Way::replies);
 
   /// Holds each piece back this long, in each direction.
   void delay(std::chrono::microseconds each_way);
@@ -69,7 +70,7 @@ class Relay {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   Judge judge_;
-  std::map<std::string, std::string> translations_;
+  std::map<Way, std::map<std::string, std::string>> translations_;
   int faults_ = 0;
   std::chrono::microseconds delay_{0};
   bool silent_ = false;

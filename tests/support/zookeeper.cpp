@@ -21,6 +21,7 @@ std::vector<std::string> quick_java() {
 ZooKeeper::ZooKeeper(const ZooKeeperOptions& options) : options_{options} {
   for (int node = 0; node < size(); ++node) {
     nodes_.push_back({free_port(), free_port(), free_port()});
+    for (int peer = 0; peer < node; ++peer) link(peer, node);
   }
   for (int node = 0; node < size(); ++node) {
     configure(node);
@@ -41,25 +42,29 @@ std::string ZooKeeper::url(std::string_view base) const {
 
 std::string ZooKeeper::data_folder(int node) const { return folder_ / std::to_string(node); }
 
-// A node tells its peers where to call it back, which would bypass the relays. So it gives a name
-// that only it resolves to loopback. To its peers that name is a wildcard, which they ignore.
-std::string ZooKeeper::peer_settings(int node) {
+// A node tells its peers on which port to call it back. Left as it is, that call would bypass the
+// relays, and a leader that is cut off would win election after election.
+void ZooKeeper::link(int a, int b) {
+  const auto one_way = [this](int from, int to) -> PeerLink& {
+    return links_.try_emplace({from, to}, at(to)).first->second;
+  };
+  for (const auto& [from, to] : {std::pair{a, b}, std::pair{b, a}}) {
+    one_way(from, to).election.translate(fmt::format(":{}", at(from).election_port),
+                                         fmt::format(":{}", one_way(to, from).election.port()),
+                                         Relay::Way::requests);
+  }
+}
+
+std::string ZooKeeper::peer_settings(int node) const {
   std::string settings;
-  std::string names = "127.0.0.1 localhost\n";
   for (int peer = 0; peer < size(); ++peer) {
-    std::string host = fmt::format("node{}", peer);
-    names += fmt::format("{} {}\n", peer == node ? "127.0.0.1" : "0.0.0.0", host);
     std::array ports{at(peer).quorum_port, at(peer).election_port};
     if (peer != node) {
-      host = "127.0.0.1";
-      // A new leader opens its quorum port only after its followers know of it.
-      ports = {links_.emplace_back(node, peer, ports[0], 3s).relay.port(),
-               links_.emplace_back(node, peer, ports[1], 0s).relay.port()};
+      const PeerLink& link = links_.at({node, peer});
+      ports = {link.quorum.port(), link.election.port()};
     }
-    settings += fmt::format("server.{}={}:{}:{}\n", peer + 1, host, ports[0], ports[1]);
+    settings += fmt::format("server.{}=127.0.0.1:{}:{}\n", peer + 1, ports[0], ports[1]);
   }
-  folder_.write(fmt::format("{}.hosts", node), names);
-  folder_.write(fmt::format("{}/myid", node), std::to_string(node + 1));
   return settings;
 }
 
@@ -72,7 +77,10 @@ void ZooKeeper::configure(int node) {
   settings += options_.quick ? "tickTime=200\ninitLimit=25\nsyncLimit=25\nforceSync=no\n"
                                "maxSessionTimeout=40000\npreAllocSize=1024\n"
                              : "tickTime=2000\ninitLimit=10\nsyncLimit=5\n";
-  if (size() > 1) settings += peer_settings(node);
+  if (size() > 1) {
+    settings += peer_settings(node);
+    folder_.write(fmt::format("{}/myid", node), std::to_string(node + 1));
+  }
   folder_.write(fmt::format("{}.cfg", node), settings);
 }
 
@@ -89,7 +97,6 @@ void ZooKeeper::restart(int node) {
                     "-Dzookeeper.fastleader.maxNotificationInterval=1000"});
   }
   const std::string stem = data_folder(node);
-  if (size() > 1) command.push_back("-Djdk.net.hosts.file=" + stem + ".hosts");
   command.insert(command.end(),
                  {"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp",
                   "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar",
@@ -99,14 +106,19 @@ void ZooKeeper::restart(int node) {
 
 void ZooKeeper::isolate(int node) {
   at(node).isolated = true;
-  for (PeerLink& link : links_) {
-    if (link.from == node || link.to == node) link.relay.silence();
+  for (auto& [ends, link] : links_) {
+    if (ends.first != node && ends.second != node) continue;
+    link.election.silence();
+    link.quorum.silence();
   }
 }
 
 void ZooKeeper::heal() {
   for (Node& node : nodes_) node.isolated = false;
-  for (PeerLink& link : links_) link.relay.heal();
+  for (auto& [ends, link] : links_) {
+    link.quorum.heal();
+    link.election.heal();
+  }
 }
 
 int ZooKeeper::leader() const {

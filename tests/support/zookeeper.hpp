@@ -4,7 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -59,22 +59,23 @@ class ZooKeeper {
     std::unique_ptr<Process> process{};
   };
   struct PeerLink {
-    PeerLink(int from_node, int to_node, std::uint16_t port, std::chrono::seconds target_patience)
-        : from{from_node}, to{to_node}, relay{port, target_patience} {}
+    // A new leader opens its quorum port only after its followers know of it.
+    explicit PeerLink(const Node& to)
+        : quorum{to.quorum_port, std::chrono::seconds{3}}, election{to.election_port} {}
 
-    int from;
-    int to;
-    Relay relay;
+    Relay quorum;
+    Relay election;
   };
 
   [[nodiscard]] const Node& at(int node) const { return nodes_.at(static_cast<std::size_t>(node)); }
   [[nodiscard]] Node& at(int node) { return nodes_.at(static_cast<std::size_t>(node)); }
-  [[nodiscard]] std::string peer_settings(int node);
+  void link(int a, int b);
+  [[nodiscard]] std::string peer_settings(int node) const;
   void configure(int node);
 
   ZooKeeperOptions options_;
   TempDir folder_;
-  std::deque<PeerLink> links_;
+  std::map<std::pair<int, int>, PeerLink> links_;  // by the node that calls, and the one called
   std::vector<Node> nodes_;
 };
 

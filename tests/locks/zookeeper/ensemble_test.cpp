@@ -44,11 +44,6 @@ TEST_F(Ensemble, AHolderOnACutOffLeaderIsToldBeforeARivalIsGranted) {
   const Guard guard = a.acquire("k");
   const std::stop_token stop = guard.stop_token();
   servers.isolate(leader);
-  // Left to themselves, the other two now and then elect nobody for minutes.
-  for (const int other : {follower, 3 - leader - follower}) {
-    servers.kill(other);
-    servers.restart(other);
-  }
   servers.leader();
 
   const Guard next = Client{url_of(follower), pool}.acquire("k");
