@@ -151,9 +151,18 @@ RedisServer& RedisSentinels::replica() {
 
 void RedisSentinels::fail_over() {
   const std::string old_port = port_of(primary());
-  await("failover", [&] { return sentinels_[0].call({"SENTINEL", "FAILOVER", "main"}) == "OK"; });
+  // A Sentinel may accept a failover and then give it up, within twice its failover-timeout.
+  std::chrono::steady_clock::time_point ask_at;
+  await("failover", [&] {
+    if (named_port(sentinels_[0]) != old_port) return true;
+    const auto now = std::chrono::steady_clock::now();
+    if (now >= ask_at && sentinels_[0].call({"SENTINEL", "FAILOVER", "main"}) == "OK") {
+      ask_at = now + std::chrono::seconds{9};
+    }
+    return false;
+  });
   for (const RedisServer& sentinel : sentinels_) {
-    await("new primary", [&] { return named_port(sentinel) != old_port; });
+    await("agreement", [&] { return named_port(sentinel) == named_port(sentinels_[0]); });
   }
 }
 
