@@ -271,6 +271,22 @@ TEST_F(ZooKeeperSession, OnlyTheSameIdentityCanChangeGuardedLocks) {
   EXPECT_THROW(guard.release(), LockLost);
 }
 
+TEST_F(ZooKeeperSession, AReleaseReportsABreakThatItsClientIsJustLookingInto) {
+  std::atomic<bool> looking{false};
+  Relay slow{server.port()};
+  const Client owner{url_through(slow), pool};
+  Guard guard = owner.acquire("k");
+  ASSERT_TRUE(eventually([&] { return server.ask(0, "wchp").find(pool) != std::string::npos; }));
+  slow.judge([&](std::string_view request) {
+    if (request.find(pool) != std::string_view::npos) looking = true;
+    return Relay::Verdict::pass;
+  });
+  slow.delay(100ms);
+  EXPECT_TRUE(Client(url, pool).force_release("k"));
+  ASSERT_TRUE(eventually([&] { return looking.load(); }));
+  EXPECT_THROW(guard.release(), LockLost);
+}
+
 TEST_F(ZooKeeperSession, OtherNodesAreNeitherLocksNorBroken) {
   const Client client{url, pool};
   const Guard guard = client.acquire("k");

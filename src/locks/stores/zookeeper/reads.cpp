@@ -31,7 +31,7 @@ void Tickets::on_list(Ticket ticket, Entry& entry, const Reply& reply) {
   }
   const Queue queue{reply.names};
   const std::optional<std::size_t> position = queue.find(session_.id(), ticket);
-  if (!position) return lose_node(entry);
+  if (!position) return miss_node(entry);
   const NodeName& node = queue.nodes[*position];
   entry.node = Node::present;
   entry.sequence = node.sequence;

@@ -248,6 +248,12 @@ void Tickets::stall(Ticket ticket, Entry& entry) {
                       .reason = session_.settings().display + ": ZooKeeper is out of reach"});
 }
 
+// The server does not have the node. If no removal of ours was in doubt, someone else took it.
+void Tickets::miss_node(Entry& entry) {
+  entry.vanished = entry.node == Node::present && entry.goal == Goal::leave && entry.number != 0;
+  lose_node(entry);
+}
+
 // Nothing that was known of the node holds for the next one.
 void Tickets::lose_node(Entry& entry) {
   entry.node = Node::absent;

@@ -110,6 +110,7 @@ class Tickets {
   void fail(Ticket ticket, Entry& entry, Answer::Kind kind, std::string reason);
   void fail_to_reach(Ticket ticket, Entry& entry);
   void stall(Ticket ticket, Entry& entry);
+  static void miss_node(Entry& entry);
   static void lose_node(Entry& entry);
   [[nodiscard]] NodeName name(Ticket ticket, const Entry& entry) const;
   [[nodiscard]] std::string folder_path(const Entry& entry) const;

@@ -144,8 +144,7 @@ void Tickets::on_write(Ticket ticket, Entry& entry, Write write, const Reply& re
   if (write == Write::barrier) {
     entry.node = Node::unlisted;
   } else if (reply.code == Code::no_node) {
-    entry.vanished = entry.goal == Goal::leave && entry.number != 0;
-    lose_node(entry);
+    miss_node(entry);
   } else if (reply.code != Code::ok) {
     // Someone has changed an ACL or a quota, and may change it back.
     conclude(ticket, entry, Answer::Kind::stalled);
