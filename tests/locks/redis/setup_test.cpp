@@ -138,7 +138,13 @@ TEST(RedisSetup, AServerThatMayEvictIsRefusedAlsoWhenItChangesLater) {
   exercise(server.url("restart_grace=0&allow_eviction=true"));
   EXPECT_THROW((void)eventually([&] { return !client.acquire("k").held(); }), ConfigError);
   server.call({"CONFIG", "SET", "maxmemory-policy", "noeviction"});
-  EXPECT_TRUE(client.acquire("k").held());
+  EXPECT_TRUE(eventually([&] {
+    try {
+      return client.acquire("k").held();
+    } catch (const ConfigError&) {
+      return false;  // a connection that was under way had read the old policy
+    }
+  }));
 }
 
 TEST(RedisSetup, CertificatesAreVerified) {
