@@ -72,12 +72,12 @@ TEST_F(FanoutCommand, ReadsRequestsAndHeadersAsPeopleSaveThem) {
 }
 
 TEST_F(FanoutCommand, KeepsBytesControlsAndPasswordsOutOfItsOutput) {
-  server.on("/bytes", http_reply(200, std::string{"\xff\0ab", 4}));
+  server.on("/bytes", http_reply(200, std::string{"\xff\0>b", 4}));
   server.on("/controls", http_reply(200, "\x1b\x7f\xc2\x9b\xc3\xa9"));
   const Finished finished = fanout({"--keep-going", url("/bytes"), url("/controls"),
                                     url("/at?a=b@c"), "http://ada:secret@" + url("/fail").substr(7),
                                     "http://ada:sec/secret@" + url("/").substr(7)});
-  EXPECT_THAT(finished.out, HasSubstr(R"("body_base64":"/wBhYg==")"));
+  EXPECT_THAT(finished.out, HasSubstr(R"("body_base64":"/wA+Yg==")"));
   EXPECT_THAT(finished.out, HasSubstr("\"body\":\"\\u001b\\u007f\\u009b\xc3\xa9\""));
   EXPECT_THAT(finished.out, AllOf(HasSubstr(ok_line("/at?a=b@c")), HasSubstr("ada:***@127")));
   EXPECT_THAT(finished.out + finished.err, Not(HasSubstr("secret")));
