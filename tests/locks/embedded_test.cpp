@@ -3,7 +3,9 @@
 #include <filesystem>
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 
 #include "locks/helpers.hpp"
@@ -42,6 +44,7 @@ class Files : public testing::Test {
   const TempDir parent;
   const std::string folder = parent / "state/locks";
   const std::string url = "file://" + folder;
+  const std::string queue_of_k = folder + '/' + locks::file::QueueFile::name_for("p", "k");
 };
 
 TEST_F(Files, ANewClientClearsAwayWhatADeadOneLeft) {
@@ -67,6 +70,37 @@ TEST_F(Files, AFolderThatIsMovedAwayIsALostLockAndFencesStillRise) {
   EXPECT_FALSE(a.try_acquire("k"));
 }
 
+TEST_F(Files, AQueueFileThatIsEmptiedIsALostLock) {
+  const Client client{url, "p", {.lease = 300ms}};
+  const Guard guard = client.acquire("k");
+  fs::resize_file(queue_of_k, 0);
+  EXPECT_TRUE(eventually([&] { return guard.stop_token().stop_requested(); }));
+}
+
+// The new file can have the old one's name, size and inode, and be made in the same clock tick.
+TEST_F(Files, AQueueFileThatIsDeletedAndMadeAgainIsALostLock) {
+  const Client a{url, "p", {.lease = 300ms}};
+  const Client b{url, "p"};
+  b.acquire("warm").release();
+  const Guard guard = a.acquire("k");
+  fs::remove(queue_of_k);
+  const Guard rival = b.acquire("k");
+  EXPECT_TRUE(eventually([&] { return guard.stop_token().stop_requested(); }));
+  EXPECT_TRUE(rival.held());
+}
+
+TEST_F(Files, ARenewalOpensTheQueueFileOnlyOnceItHasChanged) {
+  const Client client{url, "p", {.lease = 100ms}};
+  Guard guard = client.acquire("k");
+  const core::Descriptor openings{inotify_init1(IN_CLOEXEC)};
+  ASSERT_GE(inotify_add_watch(openings.get(), queue_of_k.c_str(), IN_OPEN), 0);
+  pollfd opened{openings.get(), POLLIN, 0};
+  EXPECT_EQ(poll(&opened, 1, 300), 0);
+  fs::last_write_time(queue_of_k, fs::file_time_type::clock::now());
+  EXPECT_TRUE(eventually([&] { return poll(&opened, 1, 0) == 1; }));
+  EXPECT_NO_THROW(guard.release());
+}
+
 TEST_F(Files, AStoppedHolderKeepsARenewedLock) {
   Process actor{{LOCK_ACTOR, url, "p", "100ms"}};
   actor.write("hold k exclusive\n");
@@ -81,8 +115,8 @@ TEST_F(Files, AStoppedHolderKeepsARenewedLock) {
 TEST_F(Files, AQueueFileThatStaysLockedBlocksNoOtherKey) {
   const Client client{url, "p"};
   client.acquire("warm").release();
-  const std::string file = folder + '/' + locks::file::QueueFile::name_for("p", "k");
-  std::optional<core::Descriptor> stopped{open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
+  std::optional<core::Descriptor> stopped{
+      open(queue_of_k.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
   ASSERT_EQ(flock(stopped->get(), LOCK_EX), 0);
   auto waiter = acquire_later(client, "k");
   EXPECT_TRUE(still_waiting(waiter));

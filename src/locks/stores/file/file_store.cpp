@@ -1,22 +1,20 @@
 // The file store's thread: it brings each ticket's record into line with what the gate wants.
 #include <algorithm>
+#include <deque>
 #include <future>
-#include <set>
 #include <unordered_map>
-
-#include <poll.h>
-#include <sys/eventfd.h>
 
 #include <holdfast/errors.hpp>
 
-#include "core/text.hpp"
-#include "locks/stores/file/session.hpp"
+#include "locks/stores/file/agenda.hpp"
 
 namespace holdfast::locks::file {
 namespace {
 
 using namespace std::chrono_literals;
 using Kind = Answer::Kind;
+
+constexpr core::Clock::duration least_share = 200us;
 
 struct Entry {
   enum class State : unsigned char { asked, queued, held, over };
@@ -29,20 +27,25 @@ struct Entry {
   State state = State::asked;
   bool to_downgrade = false;
   bool to_drop = false;
-  core::TimePoint look_again = core::never;
+  bool to_renew = false;
+  std::int64_t number = 0;  // of its grant
   core::TimePoint stuck_since = core::never;
+
+  [[nodiscard]] std::string file_name() const { return QueueFile::name_for(pool, key); }
 };
+
+Answer extended(Ticket ticket) {
+  return {.ticket = ticket, .kind = Kind::extended, .since = core::Clock::now(), .length = forever};
+}
 
 class FileStore final : public Store {
  public:
   FileStore(std::string path, StoreContext context)
-      : path_{std::move(path)}, context_{std::move(context)} {
-    if (!doorbell_) throw Unavailable{"cannot open the file store: " + core::error_text(errno)};
-  }
+      : path_{std::move(path)}, context_{std::move(context)} {}
 
   ~FileStore() override {
     if (!thread_.joinable()) return;
-    post([this] { stopping_ = true; });
+    agenda_.post([this] { stopping_ = true; });
     thread_.join();
   }
 
@@ -51,16 +54,18 @@ class FileStore final : public Store {
   }
 
   void request(Ticket ticket, const Claim& claim) override {
-    post([this, ticket,
-          entry = Entry{std::string{claim.pool}, std::string{claim.key}, std::string{claim.label},
-                        claim.terms, claim.queue}]() mutable {
+    agenda_.post([this, ticket,
+                  entry = Entry{std::string{claim.pool}, std::string{claim.key},
+                                std::string{claim.label}, claim.terms, claim.queue}]() mutable {
       entries_.emplace(ticket, std::move(entry));
       look(ticket);
     });
   }
 
   void renew(Ticket ticket) override {
-    post([this, ticket] { look(ticket); });
+    agenda_.post([this, ticket] {
+      if (!std::exchange(entries_.at(ticket).to_renew, true)) renewals_.push_back(ticket);
+    });
   }
 
   void downgrade(Ticket ticket) override { want(ticket, &Entry::to_downgrade); }
@@ -83,22 +88,16 @@ class FileStore final : public Store {
   }
 
  private:
-  void post(std::function<void()> job) {
-    const std::scoped_lock lock{mutex_};
-    if (jobs_.empty()) eventfd_write(doorbell_.get(), 1);
-    jobs_.push_back(std::move(job));
-  }
-
   template <class Job>
   std::invoke_result_t<Job> on_own_thread(Job job) {
     const auto task = std::make_shared<std::packaged_task<std::invoke_result_t<Job>()>>(job);
     auto result = task->get_future();
-    post([task] { (*task)(); });
+    agenda_.post([task] { (*task)(); });
     return result.get();
   }
 
   void want(Ticket ticket, bool Entry::* wish) {
-    post([this, ticket, wish] {
+    agenda_.post([this, ticket, wish] {
       entries_.at(ticket).*wish = true;
       look(ticket);
     });
@@ -106,40 +105,39 @@ class FileStore final : public Store {
 
   void serve() {
     while (!stopping_) {
-      const std::vector<Ticket> due = sleep();
-      std::unique_lock lock{mutex_};
-      const std::vector<std::function<void()>> jobs = std::exchange(jobs_, {});
-      lock.unlock();
+      Agenda::Work work = agenda_.wait(session_ ? session_->presence().descriptor() : -1,
+                                       renewals_.empty() ? core::never : core::Clock::now());
+      const core::TimePoint start = core::Clock::now();
+      if (work.called) {
+        const auto called = session_->presence().take_calls();
+        std::ranges::copy(called ? *called : all_tickets(), std::back_inserter(work.due));
+      }
       if (session_ && !session_->intact()) start_afresh();
-      for (const auto& job : jobs) job();
-      for (const Ticket ticket : due) look(ticket);
+      for (const auto& job : work.jobs) job();
+      for (const Ticket ticket : work.due) look(ticket);
+      if (!renewals_.empty()) renew_for(core::Clock::now() - start);
     }
   }
 
-  // Until a job, a call, a death or an alarm. Gives the tickets to look at.
-  std::vector<Ticket> sleep() {
-    std::vector<pollfd> polled{{doorbell_.get(), POLLIN, 0},
-                               {session_ ? session_->presence().descriptor() : -1, POLLIN, 0}};
-    for (const auto& [line, tickets] : watchers_) polled.push_back({line->get(), 0, 0});
-    const core::TimePoint alarm = alarms_.empty() ? core::never : alarms_.begin()->first;
-    const auto left = Duration{alarm - core::Clock::now()}.chrono();
-    const timespec timeout{left / 1s, (left % 1s).count()};
-    ppoll(polled.data(), polled.size(), &timeout, nullptr);
+  // Renewals fall due by the thousand. They and the other work share the time, so neither stalls.
+  void renew_for(core::Clock::duration share) {
+    const core::TimePoint end = core::Clock::now() + std::max(share, least_share);
+    do {
+      renew_now(renewals_.front());
+      renewals_.pop_front();
+    } while (!renewals_.empty() && core::Clock::now() < end);
+  }
 
-    std::vector<Ticket> due;
-    if (eventfd_t rings = 0; polled[0].revents != 0) eventfd_read(doorbell_.get(), &rings);
-    if (polled[1].revents != 0) {
-      const auto called = session_->presence().take_calls();
-      due = called ? *called : all_tickets();
+  void renew_now(Ticket ticket) {
+    const auto found = entries_.find(ticket);
+    if (found == entries_.end()) return;
+    Entry& entry = found->second;
+    entry.to_renew = false;
+    if (entry.state == Entry::State::held && session_ &&
+        QueueFile::still_stamped(session_->folder(), entry.file_name(), entry.number)) {
+      return context_.answer(extended(ticket));
     }
-    for (std::size_t i = 2; const auto& [line, tickets] : watchers_) {
-      if (polled[i++].revents != 0) due.insert(due.end(), tickets.begin(), tickets.end());
-    }
-    const core::TimePoint now = core::Clock::now();
-    for (auto next = alarms_.begin(); next != alarms_.end() && next->first <= now; ++next) {
-      due.push_back(next->second);
-    }
-    return due;
+    look(ticket);
   }
 
   [[nodiscard]] std::vector<Ticket> all_tickets() const {
@@ -167,7 +165,7 @@ class FileStore final : public Store {
     if (found == entries_.end()) return;
     Entry& entry = found->second;
     if (entry.state == Entry::State::over && !entry.to_drop) return;
-    wait_for(ticket, entry, {}, core::never);
+    agenda_.forget(ticket);
     std::optional<Answer> answer;
     try {
       answer = entry.state == Entry::State::over ? Answer{} : update(ticket, entry);
@@ -183,13 +181,13 @@ class FileStore final : public Store {
   }
 
   std::optional<Answer> update(Ticket ticket, Entry& entry) {
-    const std::string name = QueueFile::name_for(entry.pool, entry.key);
+    const std::string name = entry.file_name();
     QueueFile queue{session().folder(), name};
     if (!queue.locked()) {
       const core::TimePoint now = core::Clock::now();
       entry.stuck_since = std::min(entry.stuck_since, now);
       if (now - entry.stuck_since >= core::connect_timeout) throw Unavailable{stuck_reason(name)};
-      wait_for(ticket, entry, {}, now + 20us + (now - entry.stuck_since) / 4);
+      agenda_.watch(ticket, {}, now + 20us + (now - entry.stuck_since) / 4);
       return std::nullopt;
     }
     entry.stuck_since = core::never;
@@ -208,7 +206,7 @@ class FileStore final : public Store {
       return Answer{.kind = Kind::downgraded};
     }
     if (!entry.terms.renew) return std::nullopt;
-    return Answer{.kind = Kind::extended, .since = core::Clock::now(), .length = forever};
+    return extended(ticket);
   }
 
   Answer try_turn(QueueFile& queue, Ticket ticket, Entry& entry) {
@@ -218,7 +216,8 @@ class FileStore final : public Store {
     entry.state = kind == Kind::granted  ? Entry::State::held
                   : kind == Kind::queued ? Entry::State::queued
                                          : Entry::State::over;
-    wait_for(ticket, entry, standing.watched, standing.look_again);
+    entry.number = standing.answer.number;
+    if (kind == Kind::queued) agenda_.watch(ticket, standing.watched, standing.look_again);
     return standing.answer;
   }
 
@@ -231,20 +230,9 @@ class FileStore final : public Store {
       entry.state = Entry::State::over;
       return {.kind = Kind::lost, .reason = broken_reason};
     } else {
-      wait_for(ticket, entry, {}, core::Clock::now() + 250ms);
+      agenda_.watch(ticket, {}, core::Clock::now() + 250ms);
     }
     return {.kind = Kind::stalled, .reason = reason};
-  }
-
-  void wait_for(Ticket ticket, Entry& entry, const std::vector<Line>& lines, core::TimePoint time) {
-    if (entry.look_again != core::never) {
-      alarms_.erase({entry.look_again, ticket});
-      for (auto& [line, tickets] : watchers_) tickets.erase(ticket);
-      std::erase_if(watchers_, [](const auto& watched) { return watched.second.empty(); });
-    }
-    entry.look_again = time;
-    if (time != core::never) alarms_.emplace(time, ticket);
-    for (const Line& line : lines) watchers_[line].insert(ticket);
   }
 
   std::optional<bool> try_break(std::string_view pool, std::string_view key) {
@@ -264,17 +252,14 @@ class FileStore final : public Store {
 
   const std::string path_;
   const StoreContext context_;
-  const core::Descriptor doorbell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-  std::mutex mutex_;
-  std::vector<std::function<void()>> jobs_;
+  Agenda agenda_;
   std::thread thread_;
 
   // For the thread alone.
   bool stopping_ = false;
   std::unique_ptr<Session> session_;
   std::unordered_map<Ticket, Entry> entries_;
-  std::set<std::pair<core::TimePoint, Ticket>> alarms_;
-  std::map<Line, std::set<Ticket>> watchers_;
+  std::deque<Ticket> renewals_;
 };
 
 }  // namespace

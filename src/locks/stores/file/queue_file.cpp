@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -14,6 +15,8 @@ namespace {
 bool in_use(const Record& record) { return record.format != 0; }
 
 Place place_of(const Record& record) { return {static_cast<Mode>(record.mode), record.permits}; }
+
+timespec time_of(std::int64_t number) { return {number / 1'000'000, number % 1'000'000 * 1000}; }
 
 }  // namespace
 
@@ -138,6 +141,18 @@ void QueueFile::make_reader(std::size_t position) {
   Record record = (*this)[position];
   record.mode = static_cast<std::uint16_t>(Mode::read);
   replace(position, record);
+}
+
+void QueueFile::stamp(std::int64_t number) const {
+  const std::array<timespec, 2> times{{{0, UTIME_OMIT}, time_of(number)}};
+  futimens(file_.get(), times.data());
+}
+
+bool QueueFile::still_stamped(const Folder& folder, const std::string& name, std::int64_t number) {
+  const timespec stamp = time_of(number);
+  struct stat status{};
+  return fstatat(folder.descriptor(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+         status.st_mtim.tv_sec == stamp.tv_sec && status.st_mtim.tv_nsec == stamp.tv_nsec;
 }
 
 void QueueFile::call_watchers_of(std::size_t position) const {

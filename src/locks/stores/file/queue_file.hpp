@@ -89,6 +89,11 @@ class QueueFile {
   void erase(std::size_t position);
   void make_reader(std::size_t position);
 
+  /// Sets the file's time to a grant's number, if this user owns the file. Any write replaces it,
+  /// so still_stamped() tells that the grant's record is there, without reading the disk.
+  void stamp(std::int64_t number) const;
+  static bool still_stamped(const Folder& folder, const std::string& name, std::int64_t number);
+
  private:
   void load(std::size_t size);
   void call_watchers_of(std::size_t position) const;

@@ -142,6 +142,7 @@ Answer Session::grant(QueueFile& queue, std::size_t position, const Terms& terms
   record.since = wall_microseconds();
   record.expire_at(core::after(answer.since, answer.length));
   queue.replace(position, record);
+  if (terms.renew) queue.stamp(answer.number);
   return answer;
 }
 
