@@ -1,5 +1,7 @@
 #include "locks.hpp"
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <future>
 #include <stdexcept>
@@ -70,8 +72,14 @@ void hold_many(const Setting& setting, Lap& lap) {
     }
     for (auto& thread : threads) thread.get();
   };
-  share_out([&](std::size_t i) { guards[i] = locks.acquire(i); });
+  std::array<std::chrono::steady_clock::duration, takers> longest{};
+  share_out([&](std::size_t i) {
+    const auto asked = std::chrono::steady_clock::now();
+    guards[i] = locks.acquire(i);
+    longest[i % takers] = std::max(longest[i % takers], std::chrono::steady_clock::now() - asked);
+  });
   lap.stop();
+  lap.note("longest_wait_seconds", std::ranges::max(longest) / second);
   const double busy = processor_seconds();
   std::this_thread::sleep_for(3 * lease.chrono());
   lap.note("cpu_percent", 100 * (processor_seconds() - busy) / (3 * lease.chrono() / second));
