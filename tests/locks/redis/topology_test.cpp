@@ -176,6 +176,22 @@ TEST(RedisCluster, ACounterStaysExactWhileItsSlotMovesBackAndForth) {
   }
 }
 
+// For its first 2 s the node cannot say whether it has kept a hold. Here it has.
+TEST(RedisCluster, ANodeThatRestartsEndsItsHoldsUnlessTheGraceLeavesTimeToAsk) {
+  RedisCluster cluster;
+  const Client usual{cluster.url(), "p", {.lease = 1h}};
+  const Client patient{cluster.url("restart_grace=5s"), "p", {.lease = 1h}};
+  const Guard ended = usual.acquire("k", {.mode = Mode::read});
+  Guard kept = patient.acquire("k", {.mode = Mode::read});
+  RedisServer& node = cluster.owner(cluster.slot_of("holdfast:p:k"));
+  node.call({"SAVE"});
+  node.restart();
+  EXPECT_TRUE(eventually([&] { return ended.stop_token().stop_requested(); }));
+  EXPECT_TRUE(eventually([&] { return usual.list("k").size() == 1; }));
+  EXPECT_NO_THROW(kept.release());
+  EXPECT_GT(usual.acquire("k").fence(), ended.fence());
+}
+
 TEST(RedisCluster, AHoldOutlivesItsPrimary) {
   RedisCluster cluster;
   const int slot = cluster.slot_of("holdfast:p:k");

@@ -13,6 +13,9 @@ using namespace std::chrono_literals;
 using core::Clock;
 using core::TimePoint;
 
+// A restarted cluster node answers CLUSTERDOWN for 2 s. Holders need the usual 3 s after that.
+constexpr auto ample_cluster_grace = 5s;
+
 std::string_view info_field(std::string_view info, std::string_view name) {
   const std::string start = fmt::format("\n{}:", name);
   const std::size_t at = info.find(start);
@@ -56,6 +59,8 @@ std::optional<Problem> Defences::read_identity(std::string_view info) {
     if (!run_id_.empty() && grace_left < 2s) forgot_();
     return explain("LOADING it is reading its data from disk");
   }
+  const bool too_late_to_ask = settings_.cluster() && settings_.restart_grace < ample_cluster_grace;
+  if (!run_id_.empty() && grace_left > 0s && too_late_to_ask) forgot_();
   run_id_ = run_id;
   opens_at_ = grace_left > 0s ? Clock::now() + grace_left : TimePoint{};
   return std::nullopt;

@@ -259,7 +259,7 @@ void Tickets::connected(Node& node) {
 
 void Tickets::forgot(Node& node) {
   for (const auto& [ticket, entry] : entries_) {
-    if (entry.node == &node) lose(ticket, "its server restarted, and was slow to load its data");
+    if (entry.node == &node) lose(ticket, "its server restarted, and could not confirm it in time");
   }
 }
 
