@@ -231,7 +231,8 @@ RedisServer& RedisCluster::add_replica(int slot) {
   for (const RedisServer& node : nodes_) {
     await("news of the replica", [&] {
       // A MEET is sent only once, and a replica is listed only once it has had a write.
-      replica.call({"CLUSTER", "MEET", "127.0.0.1", port_of(node)});
+      // Never to itself: that packet can arrive after a takeover, and make it a replica again.
+      if (&node != &replica) replica.call({"CLUSTER", "MEET", "127.0.0.1", port_of(node)});
       primary.call({"FLUSHALL"});
       return std::ranges::count(lines_of(node.call({"CLUSTER", "SLOTS"})), port_of(replica)) > 0;
     });
